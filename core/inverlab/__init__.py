@@ -1,0 +1,1 @@
+"""From instrument to trusted image."""

@@ -1,0 +1,59 @@
+"""What the core asks of a driver and of an emulator."""
+
+from contextlib import AbstractContextManager
+from typing import Any, Protocol, Self
+
+from pydantic import Field
+
+from inverlab.sections import Section
+from inverlab.units import Duration
+
+EMULATOR_MARK = "inverlab-emulator"
+"""Every emulator has this in its identity, so its data is known wherever it is read from."""
+
+EMULATED_PACE = 0.01
+"""Settling times and link pacing on an emulated bench, as a share of the real ones."""
+
+
+class InstrumentSettings(Section):
+    """One instrument of a rig. A kind of instrument adds its own fields."""
+
+    driver: str
+    """A driver that `inverlab plugins` lists."""
+    address: str | None = None
+    """Where the instrument is, such as "TCPIP::192.0.2.10::5025::SOCKET". --sim needs none."""
+    timeout: Duration = Field(5.0, gt=0, le=3600)
+    """How long to wait for a reply."""
+
+    def hurried(self) -> Self:
+        """These settings with every wait scaled by `EMULATED_PACE`."""
+        return self
+
+
+class Driver(Protocol):
+    """A connected instrument.
+
+    Its entry point is called with the `InstrumentSettings`. It connects, checks the identity,
+    goes to the safe state and sets all that it relies on, or raises `InstrumentError`.
+    """
+
+    @property
+    def identity(self) -> str:
+        """Maker, model and serial number, as the instrument gives them."""
+
+    def make_safe(self) -> None:
+        """Turn off all that radiates or drives. Must work after any failed or interrupted call."""
+
+    def close(self) -> None:
+        """Drop the connection. Never raises."""
+
+
+class Emulator(Protocol):
+    """The wire protocol of an instrument. Its entry point is called with the settings."""
+
+    def serve(self, port: int = 0) -> AbstractContextManager[str]:
+        """Listen on loopback while the context lasts, and give the address for the driver."""
+
+
+Instruments = dict[str, Any]
+"""Connected drivers, or emulators, by their role in the rig."""

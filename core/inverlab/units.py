@@ -1,0 +1,80 @@
+"""Quantities in a rig: a bare number is in SI units, and text such as "4 GHz" states its unit."""
+
+import math
+import re
+from decimal import Decimal
+from typing import Annotated, Any
+
+from pydantic import GetCoreSchemaHandler, SerializationInfo
+from pydantic_core import CoreSchema, core_schema
+
+_QUANTITY = re.compile(r"\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,3})?)\s*(.*?)\s*")
+
+
+class Units:
+    """Marks a float field that may be written in any of the given units.
+
+    `factors` are to SI, smallest first. `also` are read but never written.
+    """
+
+    def __init__(
+        self, kind: str, factors: dict[str, float], also: dict[str, float] | None = None
+    ) -> None:
+        self._kind = kind
+        self._written = factors
+        self._read = factors | (also or {})
+
+    def parse(self, value: object) -> object:
+        """Text as a float in SI units. Anything else is left for pydantic to judge."""
+        if isinstance(value, bool):
+            raise ValueError(f"expected {self._kind}")
+        if not isinstance(value, str):
+            return value
+        choices = ", ".join(self._read)
+        match = _QUANTITY.fullmatch(value.replace("µ", "u").replace("°", "deg"))
+        if match is None:
+            raise ValueError(f"expected {self._kind}: a number, then one of {choices}")
+        number, unit = match.groups()
+        factors = {"": 1.0} | {name.lower(): factor for name, factor in self._read.items()}
+        if unit.lower() not in factors:
+            raise ValueError(f"{unit!r} is the wrong unit for {self._kind}; use {choices}")
+        # Decimal, so that "25 mm" is exactly the float 0.025.
+        return float(Decimal(number) * Decimal(repr(factors[unit.lower()])))
+
+    def spell(self, value: float, digits: int = 4) -> str:
+        """`value` in the unit that suits its size."""
+        fitting = [unit for unit, factor in self._written.items() if factor <= abs(value)]
+        unit = fitting[-1] if fitting else next(iter(self._written))
+        return f"{value / self._written[unit]:.{digits}g} {unit}"
+
+    def _serialise(self, value: float, info: SerializationInfo) -> float | str:
+        if not (info.context and info.context.get("units")):
+            return value
+        text = self.spell(value, digits=10)
+        return text if self.parse(text) == value else value
+
+    def __get_pydantic_core_schema__(
+        self, source: Any, handler: GetCoreSchemaHandler
+    ) -> CoreSchema:
+        serialiser = core_schema.plain_serializer_function_ser_schema(
+            self._serialise, info_arg=True
+        )
+        return core_schema.no_info_before_validator_function(
+            self.parse, handler(source), serialization=serialiser
+        )
+
+
+ANGLE = Units("an angle", {"deg": math.pi / 180}, also={"rad": 1.0})
+DURATION = Units(
+    "a time", {"ms": 1e-3, "s": 1, "min": 60, "h": 3600}, also={"ns": 1e-9, "us": 1e-6, "d": 86400}
+)
+FREQUENCY = Units("a frequency", {"Hz": 1, "kHz": 1e3, "MHz": 1e6, "GHz": 1e9, "THz": 1e12})
+LENGTH = Units("a length", {"mm": 1e-3, "m": 1}, also={"um": 1e-6, "cm": 1e-2})
+
+Angle = Annotated[float, ANGLE]
+Duration = Annotated[float, DURATION]
+Frequency = Annotated[float, FREQUENCY]
+Length = Annotated[float, LENGTH]
+Power = Annotated[float, Units("a power", {"dBm": 1})]
+Ratio = Annotated[float, Units("a ratio", {"%": 0.01})]
+Speed = Annotated[float, Units("a speed", {"m/s": 1})]

@@ -1,0 +1,1 @@
+"""Time-harmonic scattering in two dimensions, with the time factor exp(-iωt)."""

@@ -1,0 +1,1 @@
+"""A sound-soft obstacle, or a metal one under TM polarisation."""

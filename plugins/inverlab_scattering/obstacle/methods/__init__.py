@@ -1,0 +1,1 @@
+"""Ways from a scattered field to an obstacle, one module each."""

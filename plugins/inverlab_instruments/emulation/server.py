@@ -1,0 +1,119 @@
+"""A line protocol on a loopback socket.
+
+One event loop serves every client, so messages run in the order of their arrival: a command on an
+abandoned connection cannot overtake the RF-off that follows it on a new one.
+"""
+
+import asyncio
+import os
+import socket
+import threading
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+
+from inverlab.errors import InverlabError
+
+LONGEST_LINE = 65536
+
+Answer = Callable[[str | None], Awaitable[bytes]]
+"""Gives the reply to a line, or no bytes. None stands for a line that was too long."""
+
+
+@dataclass(frozen=True)
+class Fault:
+    """Spoils the reply to the next line that contains `when`, once. The line still runs."""
+
+    when: str
+    delay: float = 0.0
+    """Seconds to hold the reply back."""
+    reply: bytes | None = None
+    """Bytes to send in its place, with no newline added."""
+    cut: int | None = None
+    """Send only this many bytes."""
+    piece: int | None = None
+    """Send this many bytes at a time, with a pause after each."""
+    drop: bool = False
+    """Close the connection, after `cut` bytes or else at once."""
+
+
+@contextmanager
+def listen(answer: Answer, faults: list[Fault], port: int) -> Iterator[int]:
+    """Serve from a thread while the context lasts, and give the port."""
+    try:
+        listener = socket.create_server(("127.0.0.1", port))
+    except (OSError, OverflowError) as error:
+        code = getattr(error, "errno", None)
+        cause = os.strerror(code) if code else "there is no such port"
+        raise InverlabError(f"Cannot listen on port {port}: {cause}. Choose another.") from error
+    listener.setblocking(False)
+    loop = asyncio.SelectorEventLoop()
+    stop = asyncio.Event()
+    serving = _accept(listener, answer, faults, stop)
+    thread = threading.Thread(target=loop.run_until_complete, args=[serving], daemon=True)
+    thread.start()
+    try:
+        yield listener.getsockname()[1]
+    finally:
+        loop.call_soon_threadsafe(stop.set)
+        thread.join()
+        loop.close()
+        listener.close()
+
+
+async def _accept(
+    listener: socket.socket, answer: Answer, faults: list[Fault], stop: asyncio.Event
+) -> None:
+    loop = asyncio.get_running_loop()
+    clients: dict[asyncio.Task[None], socket.socket] = {}
+
+    def admit() -> None:
+        with suppress(OSError):
+            client, _ = listener.accept()
+            task = loop.create_task(_converse(client, answer, faults))
+            clients[task] = client
+            task.add_done_callback(lambda done: clients.pop(done).close())
+
+    loop.add_reader(listener, admit)
+    await stop.wait()
+    loop.remove_reader(listener)
+    tasks = asyncio.all_tasks() - {asyncio.current_task()}
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)
+
+
+async def _converse(client: socket.socket, answer: Answer, faults: list[Fault]) -> None:
+    loop = asyncio.get_running_loop()
+    unread = b""
+    with suppress(OSError):
+        client.setblocking(False)
+        client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        while received := await loop.sock_recv(client, LONGEST_LINE):
+            *lines, unread = (unread + received).split(b"\n")
+            # Keep just enough of an overlong line to know it for one when it ends.
+            unread = unread[: LONGEST_LINE + 1]
+            for line in lines:
+                text = line.decode("ascii", "replace")
+                fault = next((fault for fault in faults if fault.when in text), None)
+                if fault is not None:
+                    faults.remove(fault)
+                reply = await answer(text if len(line) <= LONGEST_LINE else None)
+                if fault is None:
+                    await loop.sock_sendall(client, reply)
+                    continue
+                await _send_spoilt(client, reply, fault)
+                if fault.drop:
+                    return
+            # Socket calls that need not wait never yield, so a busy client would starve the rest.
+            await asyncio.sleep(0)
+
+
+async def _send_spoilt(client: socket.socket, reply: bytes, fault: Fault) -> None:
+    await asyncio.sleep(fault.delay)
+    reply = reply if fault.reply is None else fault.reply
+    reply = reply[: 0 if fault.drop and fault.cut is None else fault.cut]
+    piece = fault.piece or len(reply) or 1
+    for start in range(0, len(reply), piece):
+        await asyncio.get_running_loop().sock_sendall(client, reply[start : start + piece])
+        await asyncio.sleep(0.001)

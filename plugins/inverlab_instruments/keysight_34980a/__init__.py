@@ -1,0 +1,1 @@
+"""The Keysight 34980A switch mainframe."""

@@ -1,0 +1,1 @@
+"""Keysight PNA, PNA-L and PNA-X network analysers."""

@@ -29,6 +29,10 @@ class ReplyError(Exception):
     """What is wrong with a reply. The link adds the address."""
 
 
+class RefusalError(InstrumentError):
+    """The instrument answered, but put an entry in its error queue."""
+
+
 def read_block(read: Callable[[int], bytes], count: int) -> Floats:
     """`count` little-endian doubles, from `#`, a digit d, d digits of length, data, newline.
 
@@ -79,10 +83,6 @@ class Link:
         self._expected = re.compile(identity, re.IGNORECASE)
         self._resource: MessageBasedResource | None = None
 
-    @property
-    def is_open(self) -> bool:
-        return self._resource is not None
-
     def fault(self, cause: str) -> InstrumentError:
         """An error that names this instrument."""
         return InstrumentError(f"{self._model} at {self._address}: {cause}.")
@@ -114,7 +114,16 @@ class Link:
             if acknowledgement.strip() not in ("1", "+1"):
                 raise ReplyError(f"unexpected reply {reply[:60]!r} to {message[:60]}")
             if _is_error(entry):
-                raise ReplyError(f"error {entry[:200]} after {message[:60]}")
+                raise RefusalError(*self.fault(f"error {entry[:200]} after {message[:60]}").args)
+
+    def insist(self, action: Callable[[], None]) -> None:
+        """Run `action`, and once more on a new connection if the old one has died unseen."""
+        if self._resource is not None:
+            with suppress(InstrumentError):
+                action()
+                return
+            self.close()
+        action()
 
     def close(self) -> None:
         # The resource manager stays open: the whole process shares it.

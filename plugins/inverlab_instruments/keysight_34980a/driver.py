@@ -2,11 +2,10 @@
 
 import time
 from collections.abc import Iterable, Sequence, Set
-from contextlib import suppress
 
 from inverlab.errors import InputError, InstrumentError
 from inverlab_instruments.keysight_34980a.channels import CHANNELS, RF_CHANNELS, bank_of, slot_of
-from inverlab_instruments.scpi import Link
+from inverlab_instruments.scpi import Link, RefusalError
 from inverlab_instruments.switch import SwitchSettings
 
 _IDENTITY = r"(Keysight|Agilent)( Technologies)?, ?34980A,"
@@ -44,7 +43,7 @@ class Switch34980A:
                 self._move("ROUT:OPEN:ALL")
             before = before or frozenset()
             if self._relays and before - wanted:
-                self._move(f"ROUT:OPEN {_listed(before - wanted)}")
+                self._release(before - wanted)
             if wanted - before:
                 self._move(f"ROUT:CLOS {_listed(wanted - before)}")
             time.sleep(self._settings.settling)
@@ -57,12 +56,8 @@ class Switch34980A:
     def make_safe(self) -> None:
         """Open every relay. An RF multiplexer has no open position, so it stays as it is."""
         self._route = None
-        if self._link.is_open:
-            # The connection may have died unseen, so a failure earns one try on a new one.
-            with suppress(InstrumentError):
-                self.connect([])
-                return
-        self.connect([])
+        if self._relays:
+            self._link.insist(lambda: self.connect([]))
 
     def close(self) -> None:
         self._link.close()
@@ -86,6 +81,12 @@ class Switch34980A:
 
     def _move(self, command: str) -> None:
         self._link.command(command, done=":ROUT:MOD:WAIT? ALL")
+
+    def _release(self, channels: Set[int]) -> None:
+        try:
+            self._move(f"ROUT:OPEN {_listed(channels)}")
+        except RefusalError as error:
+            raise InstrumentError(f'{error} An RF multiplexer needs module = "rf".') from error
 
     def _closed_among(self, channels: Set[int]) -> set[int]:
         if not channels:

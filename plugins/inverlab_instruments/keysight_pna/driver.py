@@ -1,9 +1,7 @@
 """The driver of a Keysight PNA. It uses channel 1 and a trace of its own."""
 
-from contextlib import suppress
-
 from inverlab.arrays import Complex, Floats
-from inverlab.errors import InputError, InstrumentError
+from inverlab.errors import InputError
 from inverlab_instruments.scpi import Link
 from inverlab_instruments.vna import FREQUENCY_TOLERANCE, VnaSettings, linear_sweep
 
@@ -58,12 +56,7 @@ class Pna:
         return self._link.block("CALC1:DATA? SDATA", 2 * self._points).view(complex)
 
     def make_safe(self) -> None:
-        if self._link.is_open:
-            # The connection may have died unseen, so a failure earns one try on a new one.
-            with suppress(InstrumentError):
-                self._rf_off()
-                return
-        self._rf_off()
+        self._link.insist(self._rf_off)
 
     def close(self) -> None:
         self._link.close()

@@ -171,7 +171,7 @@ class PnaEmulator(ScpiEmulator):
         for _ in range(count):
             latest = await self._sweep(frequencies)
             total += latest
-        self._latest = total / count if self._averaging else latest
+        self._latest = np.asarray(total / count, complex) if self._averaging else latest
         self._mode = "HOLD"
 
     async def _sweep(self, frequencies: Floats) -> Complex:

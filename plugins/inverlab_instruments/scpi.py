@@ -7,6 +7,7 @@ import select
 import socket
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -16,6 +17,7 @@ from inverlab.devices import InstrumentSettings
 from inverlab.errors import InstrumentError
 
 if TYPE_CHECKING:
+    from pyvisa.highlevel import VisaLibraryBase
     from pyvisa.resources import MessageBasedResource
 
 _CONNECT_LIMIT = 3.0  # Seconds. A rig's long timeout is for replies, not for a dead address.
@@ -153,7 +155,7 @@ class Link:
         if not self._address:
             raise InstrumentError(f"The {self._model} has no address. Give it one in the rig.")
         try:
-            manager = pyvisa.ResourceManager()
+            manager = pyvisa.ResourceManager(_visa_library())
             resource = manager.open_resource(
                 self._address, open_timeout=max(int(1000 * min(timeout, _CONNECT_LIMIT)), 1)
             )
@@ -179,6 +181,14 @@ class Link:
             if not _is_error(_ask(resource, "SYST:ERR?")):
                 break
         return resource
+
+
+@cache
+def _visa_library() -> VisaLibraryBase:
+    # The search for a vendor's library takes 0.1 s, which would delay RF-off on every reopening.
+    import pyvisa
+
+    return pyvisa.ResourceManager().visalib
 
 
 def _send(resource: MessageBasedResource, message: str) -> None:

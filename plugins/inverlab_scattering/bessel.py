@@ -1,33 +1,32 @@
-"""H₀⁽¹⁾(x), H₁⁽¹⁾(x) and exp(ix) for real x, in loops that the compiler can vectorise.
+"""J₀, Y₀, J₁, Y₁, cos and sin of real arguments, in loops that the compiler can vectorise.
 
-Each is a few polynomials, fitted to SciPy at import. The relative error is about 1e-14, plus the
-x · 1e-16 that rounding x puts into any phase.
-
-Kernels call only kernels of their own file, here and elsewhere in this package: Numba's cache
-does not notice a change to a callee in another file.
+Each is a few polynomials, fitted to SciPy at import. The error in J + iY is about 1e-14 of its
+size, plus the x · 1e-16 that rounding x puts into any phase.
 """
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
-from numba import njit
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
 from numpy.polynomial import chebyshev
 from scipy import special
 
 from inverlab.arrays import Complex, Floats
+from inverlab_scattering.compiling import helper, kernel
 
 _SPLIT = 8.0  # Power series serve below this argument, and Hankel's expansion above it.
-_BLOCK = 512  # Arguments that stay in the first-level cache between the two passes.
-
-_kernel = njit(cache=True, nogil=True, error_model="numpy")
-_inlined = njit(error_model="numpy", forceinline=True)
+_BLOCK = 128  # A block whose arguments all lie on one side of the split skips the other formula.
 
 
-def _fit(even: Callable[[Floats], Floats], limit: float, degree: int) -> Floats:
-    """even(v) for |v| ≤ limit as a polynomial in 2(v/limit)² - 1, highest power first."""
-    series = chebyshev.chebinterpolate(lambda u: even(limit * np.sqrt((u + 1) / 2)), degree)
-    return chebyshev.cheb2poly(series)[::-1].copy()
+def _fit(even: Callable[[Floats], Floats], limit: float, degree: int) -> tuple[float, ...]:
+    """even(v) for |v| ≤ limit as a polynomial in 2(v/limit)² - 1, lowest power first."""
+    u = chebyshev.chebpts1(degree + 1)
+    series = chebyshev.chebfit(u, even(limit * np.sqrt((u + 1) / 2)), degree)
+    return tuple(chebyshev.cheb2poly(series).tolist())
 
 
 def _envelope(order: int, inverse: Floats) -> Complex:
@@ -52,50 +51,52 @@ _Q1 = _fit(lambda v: _envelope(1, v).imag / v, 1 / _SPLIT, 8)
 _ROOT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
 
 
-def cis(x: Floats) -> Complex:
-    """exp(ix)."""
-    out = np.empty(np.shape(x), np.complex128)
-    _fill_cis(_flat(x), out.reshape(-1))
+def cos_sin(x: Floats) -> Floats:
+    """cos x and sin x, along a new first axis."""
+    out = np.empty((2, *np.shape(x)))
+    _fill_cos_sin(_flat(x), out.reshape(2, -1))
     return out
 
 
-def hankel0(x: Floats) -> Complex:
-    """H₀⁽¹⁾(x) = J₀(x) + i Y₀(x), for x > 0."""
-    h0 = np.empty(np.shape(x), np.complex128)
-    _fill_hankel(_flat(x), h0.reshape(-1), None)
-    return h0
-
-
-def hankel01(x: Floats) -> tuple[Complex, Complex]:
-    """H₀⁽¹⁾(x) and H₁⁽¹⁾(x), for x > 0."""
-    h0, h1 = np.empty((2, np.size(x)), np.complex128)
-    _fill_hankel(_flat(x), h0, h1)
-    return h0.reshape(np.shape(x)), h1.reshape(np.shape(x))
+def bessel(x: Floats) -> Floats:
+    """J₀(x), Y₀(x), J₁(x) and Y₁(x) for x > 0, along a new first axis."""
+    out = np.empty((4, *np.shape(x)))
+    _fill_bessel(_flat(x), out.reshape(4, -1))
+    return out
 
 
 def _flat(x: Floats) -> Floats:
     return np.ascontiguousarray(x, np.float64).reshape(-1)
 
 
-# Only here may products fuse with sums. There is just one way to do it, so a loop's vector body
-# and its scalar remainder round alike, and no value depends on its place in the array.
-@njit(fastmath={"contract"}, forceinline=True)
-def _polynomial(coefficients: Floats, u: float) -> float:
-    total = coefficients[0]
-    for power in range(1, len(coefficients)):
-        total = total * u + coefficients[power]
-    return total
+@intrinsic
+def _polynomial(_: Any, coefficients: Any, u: Any) -> Any:
+    """Σ c_p uᵖ by Estrin's scheme, whose short chains of dependence keep the processor busy.
+
+    It is unrolled here because a loop would stop the loop around it being vectorised.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        terms, power = cgutils.unpack_tuple(builder, arguments[0]), arguments[1]
+        while len(terms) > 1:
+            for p in range(1, len(terms), 2):
+                product = builder.fmul(terms[p], power, flags=["contract"])
+                terms[p - 1] = builder.fadd(terms[p - 1], product, flags=["contract"])
+            terms, power = terms[::2], builder.fmul(power, power)
+        return terms[0]
+
+    return types.float64(coefficients, types.float64), generate
 
 
-@_inlined
-def _rotation(turns: float) -> complex:
-    """exp(2πi turns)."""
+@helper
+def _rotation(turns: float) -> tuple[float, float]:
+    """The cosine and sine of 2π turns."""
     turns -= np.rint(turns)
     u = 8 * turns * turns - 1
-    return complex(_polynomial(_COS, u), turns * _polynomial(_SIN, u))
+    return _polynomial(_COS, u), turns * _polynomial(_SIN, u)
 
 
-@_inlined
+@helper
 def _log(x: float) -> float:
     """ln(2ᵉ m) = e ln 2 + 2 atanh((m - 1)/(m + 1)), with m between √½ and √2."""
     bits = np.float64(x).view(np.int64)
@@ -106,57 +107,47 @@ def _log(x: float) -> float:
     return np.int32(exponent) * math.log(2) + 2 * v * series
 
 
-@_inlined
-def _small(x: float) -> tuple[complex, complex]:
+@helper
+def _small(x: float) -> tuple[float, float, float, float]:
     """Y₀ = (2/π) J₀ ln x + an even series; Y₁ = (2/π)(J₁ ln x - 1/x) + an odd one."""
     u = 2 / _SPLIT**2 * x * x - 1
     log = 2 / np.pi * _log(x)
     j0, j1 = _polynomial(_J0, u), x * _polynomial(_J1, u)
     y0 = log * j0 + _polynomial(_Y0, u)
     y1 = log * j1 + x * _polynomial(_Y1, u) - 2 / np.pi / x
-    return complex(j0, y0), complex(j1, y1)
+    return j0, y0, j1, y1
 
 
-@_inlined
-def _large(x: float) -> tuple[complex, complex]:
+@helper
+def _large(x: float) -> tuple[float, float, float, float]:
     """H = (P + iQ) exp(i(x - π/4 - order π/2)) / √x, with P even and Q odd in 1/x."""
     v = 1 / x
     u = 2 * _SPLIT**2 * v * v - 1
-    turn, root = _rotation(x * (0.5 / np.pi) - 0.125), math.sqrt(v)
-    wave = complex(root * turn.real, root * turn.imag)
-    h0 = wave * complex(_polynomial(_P0, u), v * _polynomial(_Q0, u))
-    h1 = wave * complex(v * _polynomial(_Q1, u), -_polynomial(_P1, u))
-    return h0, h1
+    cos, sin = _rotation(x * (0.5 / np.pi) - 0.125)
+    cos, sin = cos * math.sqrt(v), sin * math.sqrt(v)
+    p0, q0 = _polynomial(_P0, u), v * _polynomial(_Q0, u)
+    p1, q1 = _polynomial(_P1, u), v * _polynomial(_Q1, u)
+    return p0 * cos - q0 * sin, p0 * sin + q0 * cos, p1 * sin + q1 * cos, q1 * sin - p1 * cos
 
 
-@_kernel
-def _fill_cis(x: Floats, out: Complex) -> None:
+@kernel
+def _fill_cos_sin(x: Floats, out: Floats) -> None:
     for i in range(len(x)):
-        out[i] = _rotation(x[i] * (0.5 / np.pi))
+        out[0, i], out[1, i] = _rotation(x[i] * (0.5 / np.pi))
 
 
-@_kernel
-def _fill_hankel(x: Floats, h0: Complex, h1: Complex | None) -> None:
-    spare0, spare1 = np.empty(_BLOCK, np.complex128), np.empty(_BLOCK, np.complex128)
-    for start in range(0, len(x), _BLOCK):
-        block, out0 = x[start : start + _BLOCK], h0[start:]
-        out1 = spare1 if h1 is None else h1[start:]
+@kernel
+def _fill_bessel(x: Floats, out: Floats) -> None:
+    # Unsigned indices spare Numba its test for negative ones, which would stop the vectorising.
+    for block in range(0, len(x), _BLOCK):
+        start, stop = np.uintp(block), np.uintp(min(block + _BLOCK, len(x)))
         small = 0
-        for i in range(len(block)):
-            small += block[i] < _SPLIT
-        mixed = 0 < small < len(block)
-        if small < len(block):
-            for i in range(len(block)):
-                out0[i], first = _large(block[i])
-                if h1 is not None:
-                    out1[i] = first
+        for i in range(start, stop):
+            small += x[i] < _SPLIT
         if small:
-            to0, to1 = (spare0, spare1) if mixed else (out0, out1)
-            for i in range(len(block)):
-                to0[i], first = _small(block[i])
-                if h1 is not None:
-                    to1[i] = first
-        if mixed:
-            for i in range(len(block)):
-                if block[i] < _SPLIT:
-                    out0[i], out1[i] = spare0[i], spare1[i]
+            for i in range(start, stop):
+                out[0, i], out[1, i], out[2, i], out[3, i] = _small(x[i])
+        if small < stop - start:
+            for i in range(start, stop):
+                kept, large = (out[0, i], out[1, i], out[2, i], out[3, i]), _large(x[i])
+                out[0, i], out[1, i], out[2, i], out[3, i] = kept if x[i] < _SPLIT else large

@@ -10,12 +10,12 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
 from inverlab.arrays import Complex, Floats
-from inverlab_scattering.bessel import cis, hankel0, hankel01
+from inverlab_scattering.bessel import bessel, cos_sin
+from inverlab_scattering.compiling import helper, kernel
 
-_kernel = njit(cache=True, nogil=True, error_model="numpy")
+_CHUNK_PAIRS = 2**13  # Keeps the intermediate arrays in the cache.
 
 
 @dataclass(frozen=True)
@@ -55,26 +55,27 @@ def robin_trace(
     """n·∇u + w u for the incident u, with one n and one w at each point. Shape (..., T)."""
     z, n, w = _flat(points), _flat(normals), _flat(weights)
     k, directions = float(k), _directions(transmitters)
+    trace = np.empty((len(z), len(directions)), np.complex128)
     if transmitters.radius is None:
-        trace = cis(_phases(k, directions, z))
-        _plane_trace(k, directions, n, w, trace)
+        _plane_trace(k, directions, n, w, cos_sin(_phases(k, directions, z)), trace)
     else:
         sources = transmitters.radius * directions
         kr = _separations(k, sources, z)
-        trace, h1 = hankel01(kr)
-        _line_trace(k, sources, z, n, w, kr, h1, trace)
+        _line_trace(k, sources, z, n, w, kr, bessel(kr), trace)
     return trace.reshape(*np.shape(points), len(directions))
 
 
 def _field(k: float, transmitters: Antennas, points: Complex, amplitude: complex) -> Complex:
-    z, directions = _flat(points), _directions(transmitters)
-    if transmitters.radius is None:
-        field = cis(_phases(float(k), directions, z))
-    else:
-        field = hankel0(_separations(float(k), transmitters.radius * directions, z))
-        amplitude *= 0.25j
-    if amplitude != 1:
-        _scale(field.reshape(-1), complex(amplitude))
+    k, z, directions = float(k), _flat(points), _directions(transmitters)
+    field = np.empty((len(z), len(directions)), np.complex128)
+    step = 1 + _CHUNK_PAIRS // (1 + len(directions))
+    for start in range(0, len(z), step):
+        chunk, out = z[start : start + step], field[start : start + step]
+        if transmitters.radius is None:
+            _join(complex(amplitude), cos_sin(_phases(k, directions, chunk)), out)
+        else:
+            kr = _separations(k, transmitters.radius * directions, chunk)
+            _join(0.25j * amplitude, bessel(kr), out)
     return field.reshape(*np.shape(points), len(directions))
 
 
@@ -87,47 +88,51 @@ def _flat(values: Complex) -> Complex:
     return np.array(values, np.complex128, order="C").reshape(-1)
 
 
-@njit(forceinline=True)
+@helper
 def _dot(a: complex, b: complex) -> float:
     return a.real * b.real + a.imag * b.imag
 
 
-@_kernel
+@kernel
 def _phases(k: float, directions: Complex, points: Complex) -> Floats:
     out = np.empty((len(points), len(directions)))
-    for p, z in enumerate(points):
+    for p in range(len(points)):
+        z = points[p]
         for a in range(len(directions)):
             out[p, a] = k * _dot(directions[a], z)
     return out
 
 
-@_kernel
+@kernel
 def _separations(k: float, sources: Complex, points: Complex) -> Floats:
     out = np.empty((len(points), len(sources)))
-    for p, z in enumerate(points):
+    for p in range(len(points)):
+        z = points[p]
         for a in range(len(sources)):
             out[p, a] = k * math.sqrt(_dot(z - sources[a], z - sources[a]))
     return out
 
 
-@_kernel
-def _scale(field: Complex, factor: complex) -> None:
-    # NumPy's complex product may round an element differently according to its place in the array.
-    for i in range(len(field)):
-        field[i] *= factor
+@kernel
+def _join(factor: complex, parts: Floats, out: Complex) -> None:
+    for p in range(out.shape[0]):
+        for a in range(out.shape[1]):
+            out[p, a] = factor * complex(parts[0, p, a], parts[1, p, a])
 
 
-@_kernel
+@kernel
 def _plane_trace(
-    k: float, directions: Complex, normals: Complex, weights: Complex, field: Complex
+    k: float, directions: Complex, normals: Complex, weights: Complex, parts: Floats, out: Complex
 ) -> None:
-    """∇u = ik d u. Overwrites u with its trace."""
-    for p, normal in enumerate(normals):
+    """∇u = ik d u."""
+    for p in range(len(normals)):
+        normal, weight = normals[p], weights[p]
         for a in range(len(directions)):
-            field[p, a] *= weights[p] + complex(0, k * _dot(normal, directions[a]))
+            factor = weight + complex(0, k * _dot(normal, directions[a]))
+            out[p, a] = factor * complex(parts[0, p, a], parts[1, p, a])
 
 
-@_kernel
+@kernel
 def _line_trace(
     k: float,
     sources: Complex,
@@ -135,12 +140,13 @@ def _line_trace(
     normals: Complex,
     weights: Complex,
     kr: Floats,
-    h1: Complex,
-    h0: Complex,
+    parts: Floats,
+    out: Complex,
 ) -> None:
-    """∇Φ = -(ik/4) H₁(kr) (z - x)/r. Overwrites H₀ with the trace of Φ."""
-    for p, z in enumerate(points):
-        normal, weight = normals[p], 0.25j * weights[p]
+    """∇Φ = -(ik/4) H₁(kr) (z - x)/r."""
+    for p in range(len(points)):
+        z, normal, weight = points[p], normals[p], 0.25j * weights[p]
         for a in range(len(sources)):
             slope = 0.25 * k * k * _dot(normal, z - sources[a]) / kr[p, a]
-            h0[p, a] = weight * h0[p, a] + complex(slope * h1[p, a].imag, -slope * h1[p, a].real)
+            j0, y0, j1, y1 = parts[0, p, a], parts[1, p, a], parts[2, p, a], parts[3, p, a]
+            out[p, a] = weight * complex(j0, y0) + complex(slope * y1, -slope * j1)

@@ -11,18 +11,23 @@ import math
 from functools import lru_cache
 
 import numpy as np
-from numba import njit
 
 from inverlab.arrays import Complex, Floats
-from inverlab_scattering.bessel import hankel01
-
-_kernel = njit(cache=True, nogil=True, error_model="numpy")
+from inverlab_scattering.bessel import bessel
+from inverlab_scattering.compiling import kernel
 
 
 def assemble(jets: Complex, k: float) -> tuple[Complex, Complex, Complex]:
-    """B (S, N, N) from x, x' and x'' (S, 3, N), with the 2n and -2iηs (S, N) of its right side."""
-    kr = _separations(jets, k)
-    return _fill(jets, k, kr, *hankel01(kr), _log_weights(jets.shape[-1]))
+    """Bᵀ (S, N, N) from x, x' and x'' (S, 3, N), and the 2n and -2iηs (S, N) of its right side."""
+    stack, _, n = jets.shape
+    # Each pair of nodes comes once: entry [s, d, i] is for nodes i and i + d + 1.
+    kr, nodes = np.empty((stack, n // 2, n)), np.empty((stack, 5, 2 * n))
+    matrix = np.empty((stack, n, n), np.complex128)
+    normals, weights = np.empty((2, stack, n), np.complex128)
+    log_weights = _log_weights(n)
+    _fill_nodes(jets, k, log_weights[0], nodes, kr, matrix, normals, weights)
+    _fill_pairs(nodes, k, kr, bessel(kr), log_weights, np.empty((4, n)), matrix)
+    return matrix, normals, weights
 
 
 @lru_cache(maxsize=256)
@@ -34,64 +39,76 @@ def _log_weights(nodes: int) -> Floats:
     return weights
 
 
-@njit(forceinline=True)
-def _cross(a: complex, b: complex) -> float:
-    """a × b, which is n·a when b is the tangent x'."""
-    return a.real * b.imag - a.imag * b.real
+@kernel
+def _fill_nodes(
+    jets: Complex,
+    k: float,
+    log_weight: float,
+    nodes: Floats,
+    kr: Floats,
+    matrix: Complex,
+    normals: Complex,
+    weights: Complex,
+) -> None:
+    """The diagonal, the right side's factors, kr, and x, y, n_x, n_y and ηs in `nodes`.
 
-
-@_kernel
-def _separations(jets: Complex, k: float) -> Floats:
-    """k |x_i - x_(i+d+1)| at [s, d, i], so that each pair's Bessel functions are found once."""
-    stack, _, n = jets.shape
-    kr = np.empty((stack, n // 2, n))
-    x, y = np.empty(2 * n), np.empty(2 * n)
-    for s in range(stack):
-        for i in range(n):
-            x[i] = x[n + i] = jets[s, 0, i].real
-            y[i] = y[n + i] = jets[s, 0, i].imag
-        for d in range(n // 2):
-            for i in range(n):
-                j = np.uintp(i + d + 1)
-                kr[s, d, i] = k * math.sqrt((x[i] - x[j]) ** 2 + (y[i] - y[j]) ** 2)
-    return kr
-
-
-@_kernel
-def _fill(
-    jets: Complex, k: float, kr: Floats, h0: Complex, h1: Complex, log_weights: Floats
-) -> tuple[Complex, Complex, Complex]:
+    The nodes go round twice, so that the loops over pairs need not wrap and can be vectorised.
+    """
     stack, _, n = jets.shape
     h = 2 * np.pi / n
-    matrix = np.empty((stack, n, n), np.complex128)
-    normals, weights = np.empty((stack, n), np.complex128), np.empty((stack, n), np.complex128)
-    speed, coupling = np.empty(n), np.empty(n)
     for s in range(stack):
-        z, tangent, bend = jets[s, 0], jets[s, 1], jets[s, 2]
         length = 0.0
         for i in range(n):
-            speed[i] = math.sqrt(tangent[i].real ** 2 + tangent[i].imag ** 2)
-            length += h * speed[i]
+            length += h * math.sqrt(jets[s, 1, i].real ** 2 + jets[s, 1, i].imag ** 2)
         # η = k alone would leave the matrix nearly singular for a shape far below a wavelength.
         eta = max(k, 2 * np.pi / length)
         for i in range(n):
-            coupling[i] = eta * speed[i]
-            normals[s, i], weights[s, i] = -2j * tangent[i], -2j * coupling[i]
-            double = h * _cross(bend[i], tangent[i]) / (2 * np.pi * speed[i] ** 2)
-            single = h * (np.euler_gamma + math.log(k * speed[i] / 2)) + log_weights[0] / 2
-            matrix[s, i, i] = complex(
-                1 + double + coupling[i] * h / 2, coupling[i] * single / np.pi
-            )
+            z, normal, bend = jets[s, 0, i], -1j * jets[s, 1, i], jets[s, 2, i]
+            speed = math.sqrt(normal.real**2 + normal.imag**2)
+            double = h * (normal.conjugate() * bend).real / (2 * np.pi * speed**2)
+            single = (h * (np.euler_gamma + math.log(k * speed / 2)) + log_weight / 2) / np.pi
+            matrix[s, i, i] = 1 + double + eta * speed * complex(h / 2, single)
+            normals[s, i], weights[s, i] = 2 * normal, -2j * eta * speed
+            for row, value in enumerate((z.real, z.imag, normal.real, normal.imag, eta * speed)):
+                nodes[s, row, i] = nodes[s, row, n + i] = value
         for d in range(n // 2):
+            for i in range(n):
+                j = np.uintp(i + d + 1)
+                dx, dy = nodes[s, 0, j] - nodes[s, 0, i], nodes[s, 1, j] - nodes[s, 1, i]
+                kr[s, d, i] = k * math.sqrt(dx * dx + dy * dy)
+
+
+@kernel
+def _fill_pairs(
+    nodes: Floats,
+    k: float,
+    kr: Floats,
+    parts: Floats,
+    log_weights: Floats,
+    band: Floats,
+    matrix: Complex,
+) -> None:
+    stack, offsets, n = kr.shape
+    h = 2 * np.pi / n
+    for s in range(stack):
+        for d in range(offsets):
             w = log_weights[d + 1] / (2 * np.pi)
             for i in range(n):
+                j = np.uintp(i + d + 1)
+                j0, y0 = parts[0, s, d, i], parts[1, s, d, i]
+                j1, y1 = parts[2, s, d, i], parts[3, s, d, i]
+                g0_real, g0_imag = -h / 2 * y0 - w * j0, h / 2 * j0
+                g1_real, g1_imag = -h / 2 * y1 - w * j1, h / 2 * j1
+                dx, dy = nodes[s, 0, j] - nodes[s, 0, i], nodes[s, 1, j] - nodes[s, 1, i]
+                slope = k * k / kr[s, d, i]
+                double, single = slope * (nodes[s, 2, i] * dx + nodes[s, 3, i] * dy), nodes[s, 4, i]
+                band[0, i] = double * g1_real + single * g0_imag
+                band[1, i] = double * g1_imag - single * g0_real
+                double, single = slope * (nodes[s, 2, j] * dx + nodes[s, 3, j] * dy), nodes[s, 4, j]
+                band[2, i] = single * g0_imag - double * g1_real
+                band[3, i] = -single * g0_real - double * g1_imag
+            # Scattered stores would stop the loop above being vectorised.
+            for i in range(n):
                 j = np.uintp(i + d + 1 if i + d + 1 < n else i + d + 1 - n)
-                zeroth, first, slope = h0[s, d, i], h1[s, d, i], k * k / kr[s, d, i]
-                g0_real, g0_imag = -h / 2 * zeroth.imag - w * zeroth.real, h / 2 * zeroth.real
-                g1_real, g1_imag = -h / 2 * first.imag - w * first.real, h / 2 * first.real
-                chord = z[j] - z[i]
-                a, b = slope * _cross(chord, tangent[i]), coupling[i]
-                c, e = slope * _cross(tangent[j], chord), coupling[j]
-                matrix[s, i, j] = complex(a * g1_real + b * g0_imag, a * g1_imag - b * g0_real)
-                matrix[s, j, i] = complex(c * g1_real + e * g0_imag, c * g1_imag - e * g0_real)
-    return matrix, normals, weights
+                matrix[s, j, i] = complex(band[0, i], band[1, i])
+                matrix[s, i, j] = complex(band[2, i], band[3, i])

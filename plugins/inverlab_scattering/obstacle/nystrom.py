@@ -15,12 +15,16 @@ from inverlab.arrays import Complex, Floats, Ints
 from inverlab.errors import InputError
 from inverlab_scattering.obstacle.assembly import assemble
 from inverlab_scattering.obstacle.curves import with_derivatives
-from inverlab_scattering.obstacle.dense import contract, solve_in_place
+from inverlab_scattering.obstacle.dense import multiply, solve
 from inverlab_scattering.waves import Antennas, received, reciprocal, robin_trace
 
 MAX_NODES = 1024
 Nodes = int | Literal["truth", "fast"]
 _CHUNK_ENTRIES = 2**16
+
+# glibc hands freed memory back to the system above a threshold that follows the largest block it
+# has seen freed. Until that is raised, faulting in each chunk's arrays costs as much as the solve.
+np.empty(2**24, np.uint8)
 
 
 @dataclass(frozen=True)
@@ -71,22 +75,20 @@ def linearise(
     k, jets = float(k), with_derivatives(curve, nodes, 2)[None]
     adjoint, amplitude = reciprocal(k, receivers)
     both = _densities(jets, k, transmitters, adjoint)
-    forward, backward = both[..., : len(transmitters.angles)], both[..., len(transmitters.angles) :]
+    forward, backward = both[:, : len(transmitters.angles)], both[0, len(transmitters.angles) :]
     return Linearisation(
-        field=_radiate(jets, k, forward.copy(), receivers)[0],
-        left=np.multiply(forward[0].T, -2 * np.pi / nodes / np.abs(jets[0, 1]), order="C"),
-        right=np.multiply(backward[0].T, amplitude, order="C"),
+        field=_radiate(jets, k, forward, receivers)[0],
+        left=forward[0] * (-2 * np.pi / nodes / np.abs(jets[0, 1])),
+        right=backward * amplitude,
     )
 
 
 def _densities(jets: Complex, k: float, *transmitters: Antennas) -> Complex:
-    """ψ (S, N, T) for each set of transmitters in turn, from one factorisation."""
+    """ψ (S, T, N) for each set of transmitters in turn, from one factorisation."""
     matrix, normals, weights = assemble(jets, k)
     traces = [robin_trace(k, each, jets[:, 0], normals, weights) for each in transmitters]
-    densities = traces[0] if len(traces) == 1 else np.concatenate(traces, axis=-1)
-    solve_in_place(matrix, densities)
-    return densities
+    return solve(matrix, np.concatenate(traces, axis=-1).swapaxes(1, 2).copy())
 
 
 def _radiate(jets: Complex, k: float, densities: Complex, receivers: Antennas) -> Complex:
-    return contract(densities, received(k, receivers, jets[:, 0]), -2 * np.pi / jets.shape[-1])
+    return multiply(densities, received(k, receivers, jets[:, 0]), -2 * np.pi / jets.shape[-1])

@@ -3,27 +3,25 @@
 import math
 
 import numpy as np
-from numba import njit
 
 from inverlab.arrays import Bools, Complex, Floats
+from inverlab_scattering.compiling import helper, kernel
 
-_kernel = njit(cache=True, nogil=True, error_model="numpy")
 
-
-@njit
+@helper
 def _length(z: complex) -> float:
     """|z|, without the guard against overflow that makes `abs` slow."""
     return math.sqrt(z.real * z.real + z.imag * z.imag)
 
 
-@njit
+@helper
 def _straddles(a: complex, b: complex, c: complex, d: complex) -> bool:
     """Whether c and d lie on opposite sides of the line ab, or on it."""
     along = (b - a).conjugate()
     return (along * (c - a)).imag * (along * (d - a)).imag <= 0
 
 
-@njit
+@helper
 def _runs_meet(z: Complex, first: int, first_end: int, second: int, second_end: int) -> bool:
     """Whether two runs of edges meet, given that x is monotonic along each."""
     last = len(z) - 2
@@ -49,7 +47,7 @@ def _runs_meet(z: Complex, first: int, first_end: int, second: int, second_end: 
     return False
 
 
-@_kernel
+@kernel
 def crossings(polygons: Complex) -> Bools:
     """Whether each polygon meets itself, by a sweep along x over each pair of monotonic runs."""
     stack, count = polygons.shape
@@ -74,7 +72,7 @@ def crossings(polygons: Complex) -> Bools:
     return out
 
 
-@_kernel
+@kernel
 def extreme_chords(polygons: Complex) -> Floats:
     """The least ratio of chord to shorter arc, and the longest chord, over vertex pairs: (S, 2)."""
     stack, count = polygons.shape
@@ -104,13 +102,13 @@ def extreme_chords(polygons: Complex) -> Floats:
     return out
 
 
-@njit
+@helper
 def _cubic(rise: complex, first: complex, second: complex, u: float) -> complex:
     """Hermite's cubic from 0 at u = 0 to `rise` at u = 1, with the given slopes at its ends."""
     return u * (first + u * (3 * rise - 2 * first - second + u * (first + second - 2 * rise)))
 
 
-@_kernel
+@kernel
 def equal_steps(jets: Complex, count: int) -> Complex:
     """`count` points at equal arc lengths along the cubic spline through z and dz/dt (S, 2, M)."""
     stack, _, fine = jets.shape

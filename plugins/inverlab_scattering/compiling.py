@@ -1,0 +1,13 @@
+"""How this package compiles its loops.
+
+A kernel calls only helpers of its own file, because Numba's cache does not notice a change to a
+callee in another one. Nothing is compiled with fast-math, so a loop's vector body and its scalar
+remainder round alike, and no value depends on its place in a batch.
+"""
+
+from numba import njit
+
+kernel = njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
+
+# Leaving out the entry points for Python and C saves much of the time that compiling takes.
+helper = njit(error_model="numpy", forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)

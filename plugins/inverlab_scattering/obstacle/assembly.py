@@ -1,10 +1,11 @@
-"""The Nyström matrix of the combined-field equation, with Kress's logarithmic quadrature.
+"""The combined-field equation, discretised with Kress's logarithmic quadrature.
 
 On N nodes x_j, with h = 2π/N, s = |x'|, n = -i x', r = |x_i - x_j| and Euler's constant C:
 
     G_p  = (ih/2) H_p(kr) - W_|i-j| J_p(kr) / 2π
     B_ij = -k (n_i·(x_i - x_j)/r) G₁ - iη s_i G₀
     B_ii = 1 + h (n_i·x_i'') / (2π s_i²) - iη s_i [h (i/2 - (C + ln(k s_i/2))/π) - W₀/2π]
+    B ψ  = 2 (n·∇u_inc - iη s u_inc)
 """
 
 import math
@@ -15,19 +16,35 @@ import numpy as np
 from inverlab.arrays import Complex, Floats
 from inverlab_scattering.bessel import bessel
 from inverlab_scattering.compiling import kernel
+from inverlab_scattering.obstacle.dense import solve_in_place
+from inverlab_scattering.waves import Antennas, robin_trace
+
+_CHUNK_ENTRIES = 2**16  # Enough to hide Python's overhead, and few enough to stay in the cache.
 
 
-def assemble(jets: Complex, k: float) -> tuple[Complex, Complex, Complex]:
-    """Bᵀ (S, N, N) from x, x' and x'' (S, 3, N), and the 2n and -2iηs (S, N) of its right side."""
+def densities(jets: Complex, k: float, *transmitters: Antennas) -> Complex:
+    """ψ (S, T, N) from x, x' and x'' (S, 3, N), for each set of transmitters in turn."""
     stack, _, n = jets.shape
+    log_weights, nodes = _log_weights(n), np.empty((stack, 5, 2 * n))
+    factors = np.empty((3, stack, n), np.complex128)
+    diagonals, normals, weights = factors[0], factors[1], factors[2]
+    _fill_nodes(jets, k, log_weights[0], nodes, diagonals, normals, weights)
+    traces = [robin_trace(k, each, jets[:, 0], normals, weights) for each in transmitters]
+    psi = np.concatenate(traces, axis=-1).swapaxes(1, 2).copy()
+    step = max(1, _CHUNK_ENTRIES // n**2)
+    for start in range(0, stack, step):
+        chunk = slice(start, start + step)
+        solve_in_place(_transposed_matrices(nodes[chunk], diagonals[chunk], k), psi[chunk])
+    return psi
+
+
+def _transposed_matrices(nodes: Floats, diagonals: Complex, k: float) -> Complex:
+    stack, n = diagonals.shape
     # Each pair of nodes comes once: entry [s, d, i] is for nodes i and i + d + 1.
-    kr, nodes = np.empty((stack, n // 2, n)), np.empty((stack, 5, 2 * n))
-    matrix = np.empty((stack, n, n), np.complex128)
-    normals, weights = np.empty((2, stack, n), np.complex128)
-    log_weights = _log_weights(n)
-    _fill_nodes(jets, k, log_weights[0], nodes, kr, matrix, normals, weights)
-    _fill_pairs(nodes, k, kr, bessel(kr), log_weights, np.empty((4, n)), matrix)
-    return matrix, normals, weights
+    kr, matrix = np.empty((stack, n // 2, n)), np.empty((stack, n, n), np.complex128)
+    _fill_separations(nodes, k, kr)
+    _fill_matrix(nodes, diagonals, k, kr, bessel(kr), _log_weights(n), np.empty((4, n)), matrix)
+    return matrix
 
 
 @lru_cache(maxsize=256)
@@ -45,12 +62,11 @@ def _fill_nodes(
     k: float,
     log_weight: float,
     nodes: Floats,
-    kr: Floats,
-    matrix: Complex,
+    diagonals: Complex,
     normals: Complex,
     weights: Complex,
 ) -> None:
-    """The diagonal, the right side's factors, kr, and x, y, n_x, n_y and ηs in `nodes`.
+    """x, y, n_x, n_y and ηs in `nodes`, then B_ii, and the right side's 2n and -2iηs.
 
     The nodes go round twice, so that the loops over pairs need not wrap and can be vectorised.
     """
@@ -67,11 +83,17 @@ def _fill_nodes(
             speed = math.sqrt(normal.real**2 + normal.imag**2)
             double = h * (normal.conjugate() * bend).real / (2 * np.pi * speed**2)
             single = (h * (np.euler_gamma + math.log(k * speed / 2)) + log_weight / 2) / np.pi
-            matrix[s, i, i] = 1 + double + eta * speed * complex(h / 2, single)
+            diagonals[s, i] = 1 + double + eta * speed * complex(h / 2, single)
             normals[s, i], weights[s, i] = 2 * normal, -2j * eta * speed
             for row, value in enumerate((z.real, z.imag, normal.real, normal.imag, eta * speed)):
                 nodes[s, row, i] = nodes[s, row, n + i] = value
-        for d in range(n // 2):
+
+
+@kernel
+def _fill_separations(nodes: Floats, k: float, kr: Floats) -> None:
+    stack, offsets, n = kr.shape
+    for s in range(stack):
+        for d in range(offsets):
             for i in range(n):
                 j = np.uintp(i + d + 1)
                 dx, dy = nodes[s, 0, j] - nodes[s, 0, i], nodes[s, 1, j] - nodes[s, 1, i]
@@ -79,8 +101,9 @@ def _fill_nodes(
 
 
 @kernel
-def _fill_pairs(
+def _fill_matrix(
     nodes: Floats,
+    diagonals: Complex,
     k: float,
     kr: Floats,
     parts: Floats,
@@ -91,6 +114,8 @@ def _fill_pairs(
     stack, offsets, n = kr.shape
     h = 2 * np.pi / n
     for s in range(stack):
+        for i in range(n):
+            matrix[s, i, i] = diagonals[s, i]
         for d in range(offsets):
             w = log_weights[d + 1] / (2 * np.pi)
             for i in range(n):
@@ -108,7 +133,11 @@ def _fill_pairs(
                 band[2, i] = single * g0_imag - double * g1_real
                 band[3, i] = -single * g0_real - double * g1_imag
             # Scattered stores would stop the loop above being vectorised.
-            for i in range(n):
-                j = np.uintp(i + d + 1 if i + d + 1 < n else i + d + 1 - n)
+            for i in range(n - d - 1):
+                j = np.uintp(i + d + 1)
                 matrix[s, j, i] = complex(band[0, i], band[1, i])
                 matrix[s, i, j] = complex(band[2, i], band[3, i])
+            for wrapped in range(d + 1):
+                j = np.uintp(n - d - 1 + wrapped)
+                matrix[s, wrapped, j] = complex(band[0, j], band[1, j])
+                matrix[s, j, wrapped] = complex(band[2, j], band[3, j])

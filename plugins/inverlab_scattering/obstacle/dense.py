@@ -22,15 +22,15 @@ _ROW = ir.VectorType(ir.DoubleType(), _LANES)
 _INDEX = types.UniTuple(types.intp, 2)
 
 
-def solve(a: Complex, b: Complex) -> Complex:
-    """x (S, T, N) with x a = b, for a (S, N, N), by LU with partial pivoting. Destroys a and b."""
+def solve_in_place(a: Complex, b: Complex) -> None:
+    """b ← b a⁻¹ for C-ordered a (S, N, N) and b (S, T, N), with partial pivoting. Destroys a."""
     n = a.shape[1]
-    _solve(a, b, _new_strip(n + b.shape[1] + 1), np.empty(n, np.complex128), np.empty(n, np.intp))
-    return b
+    inverses, pivots = np.empty((n, 1), np.complex128), np.empty(n, np.intp)
+    _solve(a, b, _new_strip(n + b.shape[1] + 2), inverses, pivots)
 
 
 def multiply(a: Complex, b: Complex, scale: float) -> Complex:
-    """scale · a b, for a (S, T, N) and b (S, N, R)."""
+    """scale · a b, for C-ordered a (S, T, N) and b (S, N, R)."""
     out = np.empty((*a.shape[:2], b.shape[2]), np.complex128)
     _multiply(a, b, scale, _new_strip(a.shape[1] + a.shape[2]), out)
     return out
@@ -122,7 +122,7 @@ def _copy_columns(target: Complex, to: int, source: Complex, at: int) -> None:
 @kernel
 def _solve(a: Complex, b: Complex, strip: Complex, inverses: Complex, pivots: Ints) -> None:
     n, sides = a.shape[1], b.shape[1]
-    below, spare, zero = strip[n:], n + sides, np.intp(0)
+    below, spare, blank, zero = strip[n:], n + sides, n + sides + 1, np.intp(0)
     for s in range(len(a)):
         lu, x = a[s], b[s]
 
@@ -133,9 +133,9 @@ def _solve(a: Complex, b: Complex, strip: Complex, inverses: Complex, pivots: In
             for i in range(n):
                 _eliminate(strip, i, lu, (i, zero), zero, min(i, start))
                 if i < start:
-                    inverse = inverses[i]
-                    for c in range(_WIDTH):
-                        strip[i, c] *= inverse
+                    _copy(strip, (spare, 0), strip, (i, 0))
+                    _copy(strip, (i, 0), strip, (blank, 0))
+                    _eliminate(strip, i, inverses, (i, 0), spare, 1)
             for t in range(sides):
                 _eliminate(strip, n + t, x, (t, zero), zero, start)
             for j in range(start, min(start + _WIDTH, n)):
@@ -151,7 +151,8 @@ def _solve(a: Complex, b: Complex, strip: Complex, inverses: Complex, pivots: In
                         lu[j, c], lu[pivot, c] = lu[pivot, c], lu[j, c]
                     for c in range(_WIDTH):
                         strip[j, c], strip[pivot, c] = strip[pivot, c], strip[j, c]
-                inverse = inverses[j] = strip[j, column].conjugate() * (1 / largest)
+                inverse = strip[j, column].conjugate() * (1 / largest)
+                inverses[j, 0] = -inverse  # Negated, so that `_eliminate` can divide by the pivot.
                 # The spare row holds this row of U alone, without the part of L beside it.
                 for c in range(_WIDTH):
                     strip[spare, c] = 0
@@ -171,7 +172,7 @@ def _solve(a: Complex, b: Complex, strip: Complex, inverses: Complex, pivots: In
                 _eliminate(strip, n + t, x, (t, stop), stop, n - stop)
             for j in range(stop - 1, start - 1, -1):
                 for t in range(sides):
-                    x[t, j] = below[t, j - start] * inverses[j]
+                    x[t, j] = -below[t, j - start] * inverses[j, 0]
                     _eliminate(strip, n + t, x, (t, j), j, 1)
         for j in range(n - 1, -1, -1):
             if pivots[j] != j:

@@ -13,14 +13,14 @@ import numpy as np
 
 from inverlab.arrays import Complex, Floats, Ints
 from inverlab.errors import InputError
-from inverlab_scattering.obstacle.assembly import assemble
+from inverlab_scattering.obstacle.assembly import densities
 from inverlab_scattering.obstacle.curves import with_derivatives
-from inverlab_scattering.obstacle.dense import multiply, solve
-from inverlab_scattering.waves import Antennas, received, reciprocal, robin_trace
+from inverlab_scattering.obstacle.dense import multiply
+from inverlab_scattering.waves import Antennas, received, reciprocal
 
 MAX_NODES = 1024
 Nodes = int | Literal["truth", "fast"]
-_CHUNK_ENTRIES = 2**16
+_CHUNK_PAIRS = 2**17
 
 # glibc hands freed memory back to the system above a threshold that follows the largest block it
 # has seen freed. Until that is raised, faulting in each chunk's arrays costs as much as the solve.
@@ -60,11 +60,11 @@ def scattered_field(
     for f, k in enumerate(map(float, wavenumbers)):
         counts = _counts(curves, k, nodes)
         for count in np.unique(counts).tolist():
-            group, step = np.flatnonzero(counts == count), max(1, _CHUNK_ENTRIES // count**2)
+            group, step = np.flatnonzero(counts == count), max(1, _CHUNK_PAIRS // (count * (8 + sum(shape[2:]))))
             for start in range(0, len(group), step):
                 chunk = group[start : start + step]
                 jets = with_derivatives(curves[chunk], count, 2)
-                field[chunk, f] = _radiate(jets, k, _densities(jets, k, transmitters), receivers)
+                field[chunk, f] = _radiate(jets, k, densities(jets, k, transmitters), receivers)
     return field
 
 
@@ -74,20 +74,13 @@ def linearise(
     """δu = -h Σ_j ψ_j(transmitter) ψ_j(receiver) δ_j / s_j, on the curve resampled to `nodes`."""
     k, jets = float(k), with_derivatives(curve, nodes, 2)[None]
     adjoint, amplitude = reciprocal(k, receivers)
-    both = _densities(jets, k, transmitters, adjoint)
+    both = densities(jets, k, transmitters, adjoint)
     forward, backward = both[:, : len(transmitters.angles)], both[0, len(transmitters.angles) :]
     return Linearisation(
         field=_radiate(jets, k, forward, receivers)[0],
         left=forward[0] * (-2 * np.pi / nodes / np.abs(jets[0, 1])),
         right=backward * amplitude,
     )
-
-
-def _densities(jets: Complex, k: float, *transmitters: Antennas) -> Complex:
-    """ψ (S, T, N) for each set of transmitters in turn, from one factorisation."""
-    matrix, normals, weights = assemble(jets, k)
-    traces = [robin_trace(k, each, jets[:, 0], normals, weights) for each in transmitters]
-    return solve(matrix, np.concatenate(traces, axis=-1).swapaxes(1, 2).copy())
 
 
 def _radiate(jets: Complex, k: float, densities: Complex, receivers: Antennas) -> Complex:

@@ -1,1 +1,74 @@
-"""From instrument to trusted image."""
+"""From instrument to trusted image.
+
+Each name loads its module on first use, so importing the package costs nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from inverlab.bench.sessions import acquire, calibrate, session
+    from inverlab.checks import check
+    from inverlab.errors import BusyError, InputError, InstrumentError, InverlabError
+    from inverlab.evaluation import evaluate
+    from inverlab.exports import export
+    from inverlab.hookspecs import hookimpl
+    from inverlab.ingestion import ingest
+    from inverlab.preparation import train
+    from inverlab.recordings import recover
+    from inverlab.results import reconstruct
+    from inverlab.rigfile import init, load_rig
+    from inverlab.simulation import simulate
+    from inverlab.storage.netcdf import open
+    from inverlab.training_sets import generate
+
+__all__ = [
+    "BusyError",
+    "InputError",
+    "InstrumentError",
+    "InverlabError",
+    "acquire",
+    "calibrate",
+    "check",
+    "evaluate",
+    "export",
+    "generate",
+    "hookimpl",
+    "ingest",
+    "init",
+    "load_rig",
+    "open",
+    "reconstruct",
+    "recover",
+    "session",
+    "simulate",
+    "train",
+]
+
+_MODULES = {
+    "bench.sessions": ("acquire", "calibrate", "session"),
+    "checks": ("check",),
+    "errors": ("BusyError", "InputError", "InstrumentError", "InverlabError"),
+    "evaluation": ("evaluate",),
+    "exports": ("export",),
+    "hookspecs": ("hookimpl",),
+    "ingestion": ("ingest",),
+    "preparation": ("train",),
+    "recordings": ("recover",),
+    "results": ("reconstruct",),
+    "rigfile": ("init", "load_rig"),
+    "simulation": ("simulate",),
+    "storage.netcdf": ("open",),
+    "training_sets": ("generate",),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _MODULES.items():
+        if name in names:
+            return getattr(import_module(f"inverlab.{module}"), name)
+    raise AttributeError(f"module 'inverlab' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -60,7 +60,10 @@ def scattered_field(
     for f, k in enumerate(map(float, wavenumbers)):
         counts = _counts(curves, k, nodes)
         for count in np.unique(counts).tolist():
-            group, step = np.flatnonzero(counts == count), max(1, _CHUNK_PAIRS // (count * (8 + sum(shape[2:]))))
+            group, step = (
+                np.flatnonzero(counts == count),
+                max(1, _CHUNK_PAIRS // (count * (8 + sum(shape[2:])))),
+            )
             for start in range(0, len(group), step):
                 chunk = group[start : start + step]
                 jets = with_derivatives(curves[chunk], count, 2)

@@ -1,0 +1,88 @@
+"""An emulated bench: the rig's emulators, all looking at one simulated scene."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from os import PathLike
+
+import numpy as np
+import xarray as xr
+
+from inverlab import plugins
+from inverlab.arrays import Array
+from inverlab.devices import InstrumentSettings
+from inverlab.errors import InputError
+from inverlab.rig import Rig
+from inverlab.simulation import draw_scenes, simulate, stream
+from inverlab.storage import netcdf
+
+DEFAULT_SCENES = 32
+
+ScenesLike = xr.Dataset | str | PathLike[str]
+
+
+class ScenePlaylist:
+    """Plays scenes in a loop, one for each frame, unless a reference stands in their place."""
+
+    def __init__(self, rig: Rig, scenes: ScenesLike | None) -> None:
+        spec = plugins.modality(rig.modality).spec
+        if scenes is None:
+            scenes = draw_scenes(rig, "bench", range(DEFAULT_SCENES))
+        elif not isinstance(scenes, xr.Dataset):
+            scenes = netcdf.open(scenes)
+        # Simulated now, so that a bad scene is an error here and not inside an emulator.
+        self._frames = simulate(rig, scenes)[spec.frames(rig).name].values
+        scenes = scenes[list(spec.scene)]
+        self._scenes = scenes if "frame" in scenes.dims else scenes.expand_dims("frame")
+        self._position = 0
+        # Each run has fresh noise, yet the same commands in a new folder give the same data.
+        self.rng = stream(rig, "bench", len(list(rig.workspace.glob("recordings/*.nc"))), "bench")
+        self.reference: str | None = None
+        self.turn = 0
+
+    def __len__(self) -> int:
+        return len(self._frames)
+
+    def frame(self) -> Array:
+        return self._frames[self._position]
+
+    def advance(self) -> None:
+        if self.reference is None:
+            self._position = (self._position + 1) % len(self)
+        self.turn += 1
+
+    def place(self, reference: str | None) -> None:
+        """Put a reference on the bench, or go back to the scenes."""
+        self.reference = reference
+        self.turn += 1
+
+    def coming(self, frames: int) -> xr.Dataset:
+        """The scenes of the next frames, up to one loop of them."""
+        return self._scenes.isel(
+            frame=(self._position + np.arange(min(frames, len(self)))) % len(self)
+        )
+
+
+def instruments_of(rig: Rig) -> dict[str, InstrumentSettings]:
+    if not (roles := rig.roles()):
+        raise InputError(
+            "The rig has no instruments. Add them to rig.toml, or use a recording: "
+            f"inverlab run {rig.workspace} --recording FILE"
+        )
+    return roles
+
+
+@contextmanager
+def serving(
+    rig: Rig, playlist: ScenePlaylist, roles: dict[str, InstrumentSettings], port: int = 0
+) -> Iterator[dict[str, str]]:
+    """Serve an emulator for each role on loopback, from `port` up, and give their addresses."""
+    emulators = {
+        role: plugins.load("emulator", settings.driver)(settings)
+        for role, settings in roles.items()
+    }
+    plugins.modality(rig.modality).spec.emulate(rig, playlist, emulators)
+    with ExitStack() as stack:
+        yield {
+            role: stack.enter_context(emulator.serve(port and port + index))
+            for index, (role, emulator) in enumerate(emulators.items())
+        }

@@ -1,0 +1,157 @@
+"""A session at the bench: connect and lock once, then calibrate and acquire."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import xarray as xr
+
+from inverlab import plugins
+from inverlab.bench.connections import connected, make_safe
+from inverlab.bench.emulated import ScenePlaylist, ScenesLike, instruments_of
+from inverlab.bench.signals import shielded
+from inverlab.calibration import InForce, check_name, in_force
+from inverlab.devices import EMULATOR_MARK, Driver
+from inverlab.errors import InputError, InstrumentError
+from inverlab.progress import Progress, bars
+from inverlab.recordings import Recorder, Recording, seal_orphans
+from inverlab.rig import Rig
+from inverlab.rigfile import RigLike, load_rig
+from inverlab.truth import as_truth
+
+log = logging.getLogger(__name__)
+
+MAX_FRAMES = 10**9
+MAX_NOTE = 10_000
+
+
+class Bench:
+    """A rig's connected instruments. They are in the safe state except while recording."""
+
+    def __init__(
+        self,
+        rig: Rig,
+        instruments: dict[str, Driver],
+        playlist: ScenePlaylist | None,
+        progress: Progress,
+    ) -> None:
+        self.rig = rig
+        self.instruments = instruments
+        self._playlist = playlist
+        self._progress = progress
+        self._modality = plugins.modality(rig.modality)
+
+    def calibration(self) -> InForce:
+        """The calibration that a recording started now would have."""
+        return in_force(self.rig, self._describe())
+
+    def calibrate(self, reference: str, note: str = "") -> Path:
+        """Record a reference. It must be on the bench already, unless the bench is emulated."""
+        check_name(self.rig, reference)
+        recording = self._describe(note, reference)
+        return self._record(recording, self.rig.calibration.frames, xr.Dataset())
+
+    def acquire(self, frames: int = 1, note: str = "") -> Path:
+        """Record raw frames, with the calibration in force, and give the recording's path."""
+        if not 1 <= frames <= MAX_FRAMES:
+            raise InputError(f"The number of frames must be 1 to {MAX_FRAMES:,}, not {frames}.")
+        recording = self._describe(note)
+        calibration = in_force(self.rig, recording)
+        for problem in calibration.problems.values():
+            log.warning("This recording cannot be reconstructed yet. %s", problem)
+        recording.calibration = calibration.trail()
+        static = calibration.variables(self._modality.spec.raw(self.rig))
+        if self._playlist is not None:
+            static = static.merge(as_truth(self._playlist.coming(frames)).rename(frame="scene"))
+        return self._record(recording, frames, static)
+
+    def _describe(self, note: str = "", reference: str | None = None) -> Recording:
+        if not self.instruments:
+            raise InputError("This session has ended. Use the bench inside its with block.")
+        if len(note) > MAX_NOTE:
+            raise InputError(f"The note has {len(note):,} characters; the limit is {MAX_NOTE:,}.")
+        identities = {role: driver.identity for role, driver in self.instruments.items()}
+        marked = any(EMULATOR_MARK in identity.lower() for identity in identities.values())
+        return Recording(
+            source="emulator" if marked or self._playlist is not None else "instrument",
+            rig=self.rig.plain(),
+            setup=self.rig.setup(),
+            instruments=identities,
+            note=note.encode(errors="replace").decode(),
+            reference=reference,
+        )
+
+    def _record(self, recording: Recording, frames: int, static: xr.Dataset) -> Path:
+        if self._playlist is not None:
+            self._playlist.place(recording.reference)
+        layout = self._modality.spec.raw(self.rig)
+        label = f"Measuring {recording.reference}" if recording.reference else "Acquiring"
+        total, ending = frames * layout.pieces, "complete"
+        recorder = Recorder(self.rig, layout, recording, static)
+        try:
+            for block in self._modality.acquire(self.rig, self.instruments, self._progress):
+                recorder.add(block, total)
+                self._progress(label, recorder.pieces, total)
+                if recorder.pieces == total:
+                    break
+            else:
+                raise InstrumentError("The instruments stopped giving data.")
+        except BaseException as error:
+            ending = "interrupted" if isinstance(error, KeyboardInterrupt) else f"failed: {error}"
+            raise
+        finally:
+            with shielded():
+                try:
+                    make_safe(self.instruments)
+                finally:
+                    path = recorder.seal(ending)
+                    if path and ending != "complete":
+                        log.warning("What was measured is kept in %s", path)
+        assert path is not None
+        return path
+
+
+@contextmanager
+def session(
+    rig: RigLike, *, sim: bool = False, scenes: ScenesLike | None = None, progress: Progress = bars
+) -> Iterator[Bench]:
+    """Lock and connect the rig's instruments, or with `sim` their emulators showing `scenes`."""
+    rig = load_rig(rig)
+    instruments_of(rig)
+    if scenes is not None and not sim:
+        raise InputError("Scenes can only be put on the emulated bench: add --sim, or sim=True.")
+    recovered, faults = seal_orphans(rig.workspace)
+    for message in [*faults, *(f"Recovered {path} from a run that died." for path in recovered)]:
+        log.warning(message)
+    playlist = ScenePlaylist(rig, scenes) if sim else None
+    with connected(rig, playlist) as drivers:
+        bench = Bench(rig, drivers, playlist, progress)
+        try:
+            yield bench
+        finally:
+            # A driver reconnects by itself, and would then be used without its lock.
+            bench.instruments = {}
+
+
+def calibrate(
+    rig: RigLike, reference: str, *, sim: bool = False, note: str = "", progress: Progress = bars
+) -> Path:
+    """Record one reference, and give its path."""
+    check_name(load_rig(rig), reference)
+    with session(rig, sim=sim, progress=progress) as bench:
+        return bench.calibrate(reference, note)
+
+
+def acquire(
+    rig: RigLike,
+    frames: int = 1,
+    *,
+    sim: bool = False,
+    scenes: ScenesLike | None = None,
+    note: str = "",
+    progress: Progress = bars,
+) -> Path:
+    """Record raw frames, and give the recording's path."""
+    with session(rig, sim=sim, scenes=scenes, progress=progress) as bench:
+        return bench.acquire(frames, note)

@@ -1,0 +1,135 @@
+"""Finds the references that calibrate a recording, and refuses missing or expired ones."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from pathlib import Path
+
+import numpy as np
+import xarray as xr
+
+from inverlab import plugins
+from inverlab.arrays import Array
+from inverlab.errors import InputError, unknown
+from inverlab.layout import Layout
+from inverlab.recordings import Recording, ReferenceUsed
+from inverlab.rig import Rig
+from inverlab.sections import difference
+from inverlab.storage import netcdf
+from inverlab.units import DURATION
+
+
+@dataclass(frozen=True)
+class Reference:
+    used: ReferenceUsed
+    mean: Array
+    """The mean raw frame."""
+
+
+@dataclass(frozen=True)
+class InForce:
+    """The references that serve one recording, and what is wrong with each that does not."""
+
+    references: Mapping[str, Reference]
+    problems: Mapping[str, str]
+
+    def require(self) -> "InForce":
+        if self.problems:
+            raise InputError("\n".join(self.problems.values()))
+        return self
+
+    def trail(self) -> dict[str, ReferenceUsed]:
+        return {name: reference.used for name, reference in self.references.items()}
+
+    def means(self) -> dict[str, Array]:
+        return {name: reference.mean for name, reference in self.references.items()}
+
+    def variables(self, layout: Layout) -> xr.Dataset:
+        """The mean frames, as a recording stores them."""
+        attrs = {"units": layout.units}
+        return xr.Dataset(
+            {f"reference_{name}": (layout.dims, mean, attrs) for name, mean in self.means().items()}
+        )
+
+    def expires(self, rig: Rig) -> datetime | None:
+        dated = [used.taken for used in self.trail().values() if used.source != "file"]
+        return min(dated) + timedelta(seconds=rig.calibration.max_age) if dated else None
+
+
+def check_name(rig: Rig, name: str) -> None:
+    known = plugins.modality(rig.modality).spec.references(rig)
+    if name not in known:
+        raise InputError(unknown("reference", name, known))
+
+
+def in_force(rig: Rig, recording: Recording, static: xr.Dataset | None = None) -> InForce:
+    """The calibration of a recording: the one stored in it, else the nearest in time."""
+    references, problems = {}, {}
+    for name, instruction in plugins.modality(rig.modality).spec.references(rig).items():
+        if static is not None and name in recording.calibration:
+            mean = static[f"reference_{name}"].values
+            references[name] = Reference(recording.calibration[name], mean)
+            continue
+        try:
+            references[name] = _nearest(rig, recording, name)
+        except InputError as error:
+            command = f"calibrate {rig.workspace} {name}"
+            if recording.source == "file":
+                command = f"ingest {rig.workspace} FILE --reference {name}"
+            problems[name] = f"{error} {instruction}, then run: inverlab {command}"
+    return InForce(references, problems)
+
+
+def _nearest(rig: Rig, recording: Recording, name: str) -> Reference:
+    best, unfit = None, ""
+    for path, candidate in _newest_first(rig, name):
+        age = abs(recording.started - candidate.started).total_seconds()
+        if why := _unfit(candidate, recording):
+            unfit = unfit or f" The newest one {why}."
+        elif best is None or age < best[0]:
+            best = age, path, candidate
+        else:
+            break  # All the others are older still.
+    if best is None:
+        raise InputError(f"The calibration reference {name!r} is missing.{unfit}")
+    age, path, candidate = best
+    # A file's time is when it was ingested, which says nothing of when it was measured.
+    if age > rig.calibration.max_age and "file" not in (candidate.source, recording.source):
+        raise InputError(
+            f"The calibration reference {name!r} has expired: it was taken "
+            f"{DURATION.spell(age, 3)} from the measurement, and calibration.max_age is "
+            f"{DURATION.spell(rig.calibration.max_age)}."
+        )
+    layout = plugins.modality(rig.modality).spec.raw(rig)
+    with netcdf.reading(path, "recording") as stored:
+        blocks = stored.blocks(layout.block, [layout.name])
+        total = sum(block[layout.name].values.sum(axis=0, dtype=np.cdouble) for block in blocks)
+        mean = np.asarray(total) / stored.frames
+    if not np.issubdtype(layout.dtype, np.complexfloating):
+        mean = mean.real
+    used = ReferenceUsed(recording=path.name, taken=candidate.started, source=candidate.source)
+    return Reference(used, mean)
+
+
+def _newest_first(rig: Rig, name: str) -> Iterator[tuple[Path, Recording]]:
+    for path in sorted(rig.workspace.glob(f"recordings/*.{name}.nc"), reverse=True):
+        with netcdf.reading(path, "recording") as stored:
+            metadata = stored.metadata
+        yield path, Recording.model_validate(metadata)
+
+
+def _unfit(reference: Recording, recording: Recording) -> str | None:
+    if (reference.source == "emulator") != (recording.source == "emulator"):
+        return (
+            "is emulated, and emulated data never calibrates real data"
+            if reference.source == "emulator"
+            else "is real, and real data never calibrates emulated data"
+        )
+    if reference.ending != "complete" or reference.damaged_records:
+        return "is incomplete"
+    if changed := difference(reference.setup, recording.setup):
+        return f"was taken with {changed}"
+    for role, identity in reference.instruments.items():
+        if recording.instruments.get(role, identity) != identity:
+            return f"was taken with another {role}: {identity}"
+    return None

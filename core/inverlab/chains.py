@@ -1,0 +1,93 @@
+"""A method and those that it builds on, ready to run on blocks of calibrated frames."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import xarray as xr
+
+from inverlab import plugins, verdict
+from inverlab.arrays import Array, Floats
+from inverlab.contracts import Step
+from inverlab.models import Model
+from inverlab.plugins import MethodPlugin
+from inverlab.rig import Rig
+from inverlab.simulation import draw_scenes, simulate
+
+INCOMPLETE = "The frame has missing or non-finite values, so it was not reconstructed."
+
+
+@dataclass(frozen=True)
+class Stage:
+    method: MethodPlugin
+    step: Step
+    model: Model | None = None
+    """None for a method that neither learns nor gives a scene, and while a model is made."""
+
+
+class Chain:
+    def __init__(self, rig: Rig, stages: Sequence[Stage]) -> None:
+        self.rig = rig
+        self.stages = stages
+        self._spec = plugins.modality(rig.modality).spec
+        self._misfit = verdict.Misfit(rig)
+        self.layout = self._spec.frames(rig)
+
+    @property
+    def thresholds(self) -> Mapping[str, float]:
+        model = self.stages[-1].model
+        return model.card.thresholds if model else {}
+
+    def outputs(self, frames: xr.Dataset) -> list[xr.Dataset]:
+        """What each stage makes of the frames, with the quantities derived from it."""
+        outputs = []
+        for stage in self.stages:
+            output = stage.step(frames)
+            if stage.method.spec.gives_scene:
+                output = output.assign(self._spec.derive(output).variables)
+            outputs.append(output)
+            if stage is not self.stages[-1]:
+                frames = frames.assign(prefixed(stage, output).variables)
+        return outputs
+
+    def scores(
+        self, output: xr.Dataset, values: Array, novelty: Mapping[str, Array]
+    ) -> dict[str, Floats]:
+        """Misfit and novelty of the last stage's output; NaN where they cannot be had."""
+        scores = {name: np.full(len(values), np.nan) for name in ("misfit", "novelty")}
+        if self.stages[-1].method.spec.gives_scene:
+            scores["misfit"] = self._misfit(output, values)
+        if novelty:
+            scores["novelty"] = verdict.novelty(novelty, self.layout.flat(values))
+        return scores
+
+    def __call__(self, values: Array, faults: Array | None = None) -> xr.Dataset:
+        """The result for calibrated frames. `faults` are those found in the raw ones."""
+        whole = np.isfinite(self.layout.flat(values)).all(axis=1)
+        if not whole.all():
+            # Methods are promised finite frames. What they make of the stand-in is blanked below.
+            values = values.copy()
+            values[~whole] = self._stand_in
+        faults = np.full(len(values), "", object) if faults is None else faults.astype(object)
+        for sentence, holds in self._spec.faults(self.rig, values).items():
+            faults[holds & (faults == "")] = sentence
+        faults[~whole] = INCOMPLETE
+        *earlier, result = self.outputs(self.layout.wrap(values))
+        model = self.stages[-1].model
+        scores = self.scores(result, values, model.novelty if model else {})
+        for stage, output in zip(self.stages, earlier, strict=False):
+            result = result.assign(prefixed(stage, output).variables)
+        if not whole.all():
+            result = result.where(xr.DataArray(whole, dims="frame"))
+            scores = {name: np.where(whole, score, np.nan) for name, score in scores.items()}
+        return result.assign(verdict.judge(faults, scores, self.thresholds).variables)
+
+    @cached_property
+    def _stand_in(self) -> Array:
+        return simulate(self.rig, draw_scenes(self.rig, "train", [0]))[self.layout.name].values[0]
+
+
+def prefixed(stage: Stage, output: xr.Dataset) -> xr.Dataset:
+    """A stage's output under the names that later stages, and results, know it by."""
+    return output.rename_vars({name: f"{stage.method.name}_{name}" for name in output.data_vars})

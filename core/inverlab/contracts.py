@@ -1,0 +1,142 @@
+"""What a plugin tells the core about its modality, method or file format."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Generic, Literal, Protocol, TypeVar
+
+import xarray as xr
+from numpy.random import Generator
+
+from inverlab.arrays import Array, Bools, Floats
+from inverlab.devices import Instruments
+from inverlab.layout import Layout
+from inverlab.rig import Rig
+from inverlab.sections import Section
+
+R = TypeVar("R", bound=Rig)
+
+Step = Callable[[xr.Dataset], xr.Dataset]
+"""Maps one block of frames to another. Both have the leading dimension `frame`."""
+
+Fidelity = Literal["truth", "fast"]
+Split = Literal["train", "validation", "threshold", "test", "evaluation", "bench"]
+
+
+class Playlist(Protocol):
+    """What stands on an emulated bench."""
+
+    reference: str | None
+    """The reference being measured, or None while the scenes play."""
+    rng: Generator
+    """For the noise of the bench."""
+    turn: int
+    """Changes whenever a new frame is due."""
+
+    def frame(self) -> Array:
+        """The noise-free calibrated frame of the scene in place."""
+
+    def advance(self) -> None:
+        """Say that a whole frame has been measured."""
+
+
+@dataclass(frozen=True)
+class Modality(Generic[R]):
+    """A kind of measurement. Frames pass as plain arrays, with `frame` as the first axis."""
+
+    summary: str
+    rig: type[R]
+    presets: Mapping[str, Mapping[str, Any]]
+    """Settings that differ from the schema's defaults, by name. The first is the default."""
+    raw: Callable[[R], Layout]
+    frames: Callable[[R], Layout]
+    scene: tuple[str, ...]
+    """The variables that make up a scene."""
+    scenes: Callable[[R, Sequence[Generator]], xr.Dataset]
+    """One random scene from each generator."""
+    deviation: Callable[[R, Array], Floats]
+    """The RMS noise on each value of calibrated frames."""
+    noise: Callable[[R, Array, Generator], Array]
+    """One noise-free frame, as a bench within the rig's noise and tolerances would give it."""
+    references: Callable[[R], Mapping[str, str]]
+    """The references that calibration needs, each with what to put on the bench."""
+    calibrate: Callable[[R, Mapping[str, Array]], Step]
+    """From the mean raw frame of each reference, a step from raw to calibrated frames.
+
+    It may add `fault(frame)`: a sentence for each frame whose raw values are unfit, else "".
+    """
+    faults: Callable[[R, Array], Mapping[str, Bools]]
+    """Hard checks on calibrated frames: each sentence, and the frames that it holds for."""
+    derive: Callable[[xr.Dataset], xr.Dataset]
+    """The quantities that follow from scenes."""
+    score: Callable[[xr.Dataset, xr.Dataset], xr.Dataset]
+    """Figures of merit for each frame, from a method's output and the true scenes."""
+    right: Callable[[xr.Dataset], Bools]
+    """From those figures, the frames for which a `suspect` verdict would be a false alarm."""
+    emulate: Callable[[R, Playlist, Instruments], None]
+    """Wire the emulators to the playlist, adding the errors that calibration must remove."""
+
+
+@dataclass(frozen=True)
+class Method:
+    """A way from calibrated frames to an image or a scene."""
+
+    summary: str
+    options: type[Section] = Section
+    after: str | None = None
+    """The method whose output this one builds on."""
+    gives_scene: bool = True
+    """False if the output cannot be simulated again. Its verdict is then `unchecked`."""
+
+
+@dataclass(frozen=True)
+class Weights:
+    """What training learned."""
+
+    tensors: Mapping[str, Array] = field(default_factory=dict)
+    history: Mapping[str, list[float]] = field(default_factory=dict)
+    """Curves with one value an epoch, such as `train` and `validation` loss."""
+
+
+class Examples(Protocol):
+    """What a method learns from."""
+
+    @property
+    def checkpoint(self) -> Path:
+        """Where the training loop may keep its state, to resume after an interruption."""
+
+    def count(self, split: Split) -> int: ...
+
+    def blocks(self, split: Split) -> Iterator[xr.Dataset]:
+        """Noise-free frames, their scenes, and earlier stages' output on noisy copies."""
+
+
+@dataclass(frozen=True)
+class ImportOptions:
+    """What the user said about the files. An importer refuses those that it cannot honour."""
+
+    reference: str | None = None
+    unit: str | None = None
+    frequency: float | None = None
+
+
+@dataclass(frozen=True)
+class Imported:
+    """The content of a measured file."""
+
+    frames: Array
+    """Raw frames, in SI units."""
+    references: Mapping[str, Array] = field(default_factory=dict)
+    """Mean raw reference frames, if the file is its own calibration."""
+    settings: Mapping[str, Any] | None = None
+    """A rig's settings, if the file gives the geometry."""
+
+
+@dataclass(frozen=True)
+class Importer:
+    """A reader of one file format."""
+
+    summary: str
+    suffixes: tuple[str, ...]
+    """In lower case, with the dot."""
+    read: Callable[[Path, ImportOptions], Imported]

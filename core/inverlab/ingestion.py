@@ -1,0 +1,97 @@
+"""Brings measured files into a workspace as recordings."""
+
+import hashlib
+import time
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+
+from inverlab import plugins
+from inverlab.calibration import InForce, Reference, check_name
+from inverlab.contracts import Imported, Importer, ImportOptions
+from inverlab.errors import InputError
+from inverlab.recordings import Recording, ReferenceUsed, new_path, timed
+from inverlab.rig import Rig
+from inverlab.rigfile import FILE_NAME, RigLike, build_rig, load_rig, write_rig
+from inverlab.sections import difference
+from inverlab.storage import netcdf
+from inverlab.storage.files import existing
+
+
+def ingest(
+    folder: RigLike,
+    *files: str | PathLike[str],
+    modality: str | None = None,
+    reference: str | None = None,
+    unit: str | None = None,
+    frequency: float | None = None,
+    note: str = "",
+) -> list[Path]:
+    """Make one recording of each file, and give their paths.
+
+    In a folder with no rig, one is written from the first file, if that gives the geometry.
+    Nothing is written unless every file can be read.
+    """
+    workspace = folder.workspace if isinstance(folder, Rig) else Path(folder)
+    new = not (workspace / FILE_NAME).exists()
+    rig = None if new else load_rig(folder)
+    if rig is not None and modality not in (None, rig.modality):
+        raise InputError(f"The rig in {workspace} is for {rig.modality}, not for {modality}.")
+    modality = rig.modality if rig else modality
+    if modality is None:
+        choices = ", ".join(plugins.names("modality"))
+        raise InputError(f"{workspace} has no rig yet, so give --modality: one of {choices}.")
+    plugins.modality(modality)
+    options, read = ImportOptions(reference, unit, frequency), []
+    for path in map(existing, files):
+        imported = _importer(modality, path).read(path, options)
+        if imported.settings is not None:
+            own = build_rig({**imported.settings, "modality": modality}, workspace)
+            rig = rig or own
+            if changed := difference(own.setup(), rig.setup()):
+                raise InputError(f"{path} has {changed}. Ingest it into a folder of its own.")
+        if rig is None:
+            raise InputError(f"{path} gives no geometry. First run: inverlab init {modality} DIR")
+        read.append((path, imported))
+    if rig is None or not read:
+        raise InputError("Name at least one file to ingest.")
+    if reference is not None:
+        check_name(rig, reference)
+    if new:
+        rig = write_rig(rig)
+    return [_store(rig, path, imported, reference, note) for path, imported in read]
+
+
+def _importer(modality: str, path: Path) -> Importer:
+    names = plugins.names("importer", modality)
+    importers: list[Importer] = [plugins.load("importer", name, modality) for name in names]
+    for importer in importers:
+        if path.suffix.lower() in importer.suffixes:
+            return importer
+    known = ", ".join(suffix for importer in importers for suffix in importer.suffixes if suffix)
+    raise InputError(f"{path}: the {modality} importers read only these files: {known or 'none'}.")
+
+
+def _store(rig: Rig, path: Path, imported: Imported, reference: str | None, note: str) -> Path:
+    layout = plugins.modality(rig.modality).spec.raw(rig)
+    with path.open("rb") as file:
+        origin = {"file": path.name, "sha256": hashlib.file_digest(file, "sha256").hexdigest()}
+    recording = Recording(
+        source="file",
+        rig=rig.plain(),
+        setup=rig.setup(),
+        note=note,
+        reference=reference,
+        origin=origin,
+        ending="complete",
+    )
+    used = ReferenceUsed(recording=path.name, taken=recording.started, source="file")
+    own = InForce({name: Reference(used, mean) for name, mean in imported.references.items()}, {})
+    recording.calibration = own.trail()
+    count = len(imported.frames)
+    frames = timed(
+        layout.wrap(imported.frames), np.full(count, time.time_ns()), np.zeros(count, int)
+    )
+    data = frames.merge(own.variables(layout))
+    return netcdf.write(new_path(rig, recording, path.stem), "recording", recording, [data])

@@ -1,0 +1,1 @@
+"""Network blocks and the training loop. Importing a module here imports torch."""

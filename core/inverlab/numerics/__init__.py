@@ -1,0 +1,1 @@
+"""Numerical routines that belong to no one modality."""

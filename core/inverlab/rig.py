@@ -1,0 +1,72 @@
+"""The part of a rig that every modality has."""
+
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field, PrivateAttr
+
+from inverlab.devices import InstrumentSettings
+from inverlab.errors import InputError
+from inverlab.sections import Section
+from inverlab.units import Duration
+
+MAX_SAMPLES = 10_000_000
+
+
+class Calibration(Section):
+    """The reference recordings that turn raw frames into calibrated ones."""
+
+    max_age: Duration = Field(8 * 3600.0, gt=0)
+    """A reference serves recordings made within this time of it."""
+    frames: int = Field(4, ge=1, le=100_000)
+    """Frames averaged for each reference."""
+
+
+class Training(Section):
+    """The simulations that models learn from and are tested on."""
+
+    samples: int = Field(20_000, ge=10, le=MAX_SAMPLES)
+    """Scenes to train on. A ninth as many again are made for validation."""
+    trials: int = Field(220, ge=200, le=100_000)
+    """Held-out scenes that set the verdict's thresholds."""
+    tests: int = Field(100, ge=1, le=100_000)
+    """Held-out scenes that score a model."""
+    seed: int = Field(0, ge=0, lt=2**63)
+    """Every simulated scene, and every network's start, follows from this."""
+
+
+class Rig(Section):
+    """One set-up. A modality subclasses it, and gives each table its own type."""
+
+    modality: str
+    method: str
+    """The method used when none is named."""
+    geometry: Section
+    scenes: Section
+    noise: Section
+    tolerances: Section
+    instruments: Section
+    calibration: Calibration = Calibration()
+    training: Training = Training()
+    methods: dict[str, dict[str, Any]] = Field(default_factory=dict)
+
+    _workspace: Path | None = PrivateAttr(None)
+
+    @property
+    def workspace(self) -> Path:
+        """The folder that holds the rig file, and all that is made from it."""
+        if self._workspace is None:
+            raise InputError("This rig has no folder. Get it from inverlab.load_rig or init.")
+        return self._workspace
+
+    def roles(self) -> dict[str, InstrumentSettings]:
+        """The instruments that the rig has, by role."""
+        return {role: settings for role, settings in self.instruments if settings is not None}
+
+    def setup(self) -> dict[str, Any]:
+        """The settings that a reference must share with the recordings that it calibrates."""
+        return {"geometry": self.geometry.plain()}
+
+    def pick(self, *tables: str) -> dict[str, Any]:
+        """Some of the tables, as JSON data."""
+        return self.model_dump(mode="json", include=set(tables))

@@ -1,0 +1,1 @@
+"""Files on disk: how they appear, and their formats."""

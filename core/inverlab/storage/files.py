@@ -1,0 +1,69 @@
+"""Files appear by rename, whole or not at all, and none is overwritten."""
+
+import os
+import re
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+
+from inverlab.errors import InputError
+
+FORMAT_VERSION = 1
+
+
+def stamped(label: str) -> str:
+    """A new name, safe on any file system, that sorts by time."""
+    safe = re.sub(r"[^A-Za-z0-9_-]+", "_", label)[:60]
+    return f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}-{safe}"
+
+
+@contextmanager
+def publishing(path: Path, *, replace: bool = False) -> Iterator[Path]:
+    """Give a temporary path to write, which becomes `path` if the context ends well."""
+    if not replace and path.exists():
+        raise InputError(f"{path} already exists, and is left as it is.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".{path.name}.{secrets.token_hex(4)}.part")
+    try:
+        yield temporary
+        with temporary.open("rb+") as file:
+            os.fsync(file.fileno())
+        temporary.replace(path)
+        sync_folder(path.parent)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def sync_folder(folder: Path) -> None:
+    """Make a new name in `folder` survive a power cut. Windows has no such call."""
+    if os.name == "posix":
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def existing(path: str | os.PathLike[str]) -> Path:
+    """`path`, once it is known to be a file."""
+    path = Path(path)
+    if not path.is_file():
+        raise InputError(f"{path} {'is not a file' if path.exists() else 'does not exist'}.")
+    return path
+
+
+def read_text(path: Path, max_bytes: int) -> str:
+    """A UTF-8 file. Other bytes, as in a header's accents, read as the replacement character."""
+    if (size := existing(path).stat().st_size) > max_bytes:
+        raise InputError(f"{path} has {size:,} bytes; the limit for such a file is {max_bytes:,}.")
+    return path.read_text(encoding="utf-8-sig", errors="replace")
+
+
+def check_version(path: Path, version: int) -> None:
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format version {version}, but this release reads up to "
+            f"{FORMAT_VERSION}. Upgrade inverlab."
+        )

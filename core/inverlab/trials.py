@@ -1,0 +1,77 @@
+"""Trial runs on held-out simulations, which give a model its thresholds and scores."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import xarray as xr
+
+from inverlab import plugins, verdict
+from inverlab.arrays import Array
+from inverlab.chains import Chain
+from inverlab.contracts import Split
+from inverlab.layout import variable
+from inverlab.progress import Progress
+from inverlab.simulation import add_noise
+from inverlab.training_sets import TrainingSet
+
+_NOVELTY_FRAMES = 2000
+_NOVELTY_VALUES = 2**23
+_BLOCK = 110
+
+
+@dataclass(frozen=True)
+class Outcome:
+    novelty: Mapping[str, Array]
+    thresholds: dict[str, float]
+    scores: dict[str, float]
+
+
+def run(chain: Chain, training_set: TrainingSet, progress: Progress) -> Outcome:
+    rig, layout = chain.rig, chain.layout
+    limit = int(np.clip(_NOVELTY_VALUES // layout.measured.size, 10, _NOVELTY_FRAMES))
+    rows = [
+        layout.flat(add_noise(rig, block, "train", start)[layout.name].values).astype(np.float32)
+        for start, block in training_set.blocks("train", progress, limit)
+    ]
+    novelty = verdict.fit_novelty(np.concatenate(rows))
+    scores = medians(_figures(chain, training_set, "test", novelty, progress))
+    figures = _figures(chain, training_set, "threshold", novelty, progress)
+    thresholds = {"novelty": verdict.threshold(figures["novelty"].values)}
+    misfit = figures["misfit"].values
+    # An alarm on a wrong image is no false alarm, and must not raise the bar for the next one.
+    right = plugins.modality(rig.modality).spec.right(figures) & np.isfinite(misfit)
+    if chain.stages[-1].method.spec.gives_scene:
+        # If the method was never right, only a fit as close as the noise can pass.
+        thresholds["misfit"] = verdict.threshold(misfit[right]) if right.any() else 1.0
+    return Outcome(novelty, thresholds, scores)
+
+
+def medians(figures: xr.Dataset) -> dict[str, float]:
+    """The median of each figure that has a value."""
+    finite = {str(name): v.values[np.isfinite(v.values)] for name, v in figures.data_vars.items()}
+    return {name: float(np.median(values)) for name, values in finite.items() if values.size}
+
+
+def _figures(
+    chain: Chain,
+    training_set: TrainingSet,
+    split: Split,
+    novelty: Mapping[str, Array],
+    progress: Progress,
+) -> xr.Dataset:
+    spec = plugins.modality(chain.rig.modality).spec
+    doing = "Scoring" if split == "test" else "Setting the verdict's thresholds for"
+    label, total = f"{doing} {chain.stages[-1].method.name}", training_set.plan.counts[split]
+    parts = []
+    for start, shard in training_set.blocks(split, progress):
+        for at in range(0, shard.sizes["frame"], _BLOCK):
+            progress(label, start + at, total)
+            block = shard.isel(frame=slice(at, at + _BLOCK))
+            frames = add_noise(chain.rig, block, split, start + at)
+            output = chain.outputs(frames)[-1]
+            scores = chain.scores(output, frames[chain.layout.name].values, novelty)
+            figures = {name: variable("frame", values, "1") for name, values in scores.items()}
+            parts.append(spec.score(output, block).assign(figures))
+    progress(label, total, total)
+    return xr.concat(parts, "frame")

@@ -1,0 +1,27 @@
+"""A scan: the switch steps through the antenna pairs, and the VNA sweeps once for each."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import xarray as xr
+
+from inverlab.devices import Instruments
+from inverlab_instruments.switch import Switch
+from inverlab_instruments.vna import Vna
+from inverlab_scattering.obstacle.rig import ObstacleRig
+from inverlab_scattering.obstacle.wiring import routes
+
+
+def scan(rig: ObstacleRig, instruments: Instruments) -> Iterator[xr.Dataset]:
+    """One sweep at a time, frame after frame."""
+    to_transmitter, to_receiver = routes(rig)
+    vna: Vna = instruments["vna"]
+    switch: Switch = instruments["switch"]
+    pairs = np.argwhere(rig.geometry.pairs()).tolist()
+    vna.configure(np.array(rig.geometry.frequencies))
+    vna.rf_on()
+    while True:
+        for t, r in pairs:
+            switch.connect(to_transmitter[t] + to_receiver[r])
+            place = {"transmitter": t + 1, "receiver": r + 1}
+            yield xr.Dataset({"transmission": ("frequency", vna.sweep())}, place)

@@ -39,7 +39,8 @@ def take(data: xr.Dataset, name: str, dims: tuple[str, ...], units: str) -> Arra
         raise InputError(f"{name} must hold numbers, not {found.dtype}.")
     if found.sizes.get("frame") == 0:
         raise InputError(f"{name} holds no frames.")
-    return found.set_dims(("frame", *dims)).values
+    values = found.transpose("frame", *dims, missing_dims="ignore").values
+    return values if "frame" in found.dims else values[None]
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from typing import Never
 
 from tqdm import tqdm
 
@@ -18,7 +19,7 @@ class Bars:
 
     def __init__(self) -> None:
         self._label: str | None = None
-        self._bar: tqdm[None] | None = None
+        self._bar: tqdm[Never] | None = None
 
     def __call__(self, label: str, done: int, total: int) -> None:
         if label != self._label:

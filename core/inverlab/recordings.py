@@ -101,7 +101,7 @@ class Recorder:
         values = block.variables[self._layout.name].values
         piece = 0
         for dim, places in self._places.items():
-            piece = piece * len(places) + places[block.variables[dim].item()]
+            piece = piece * len(places) + places[block.variables[dim].values.item()]
         values = values[None] if self._places else values[: limit - self.pieces]
         frames = (self.pieces + np.arange(len(values))) // self._layout.pieces
         self._writer.append(frames, piece, values)

@@ -91,8 +91,8 @@ def calibration_for(rig: Rig, stored: netcdf.Stored) -> tuple[Rig, InForce]:
         raise InputError(f"{stored.path} is for another rig: it has {changed}.")
     # How it was calibrated is a fact about the recording, whatever the rig file says today.
     calibration = recording.rig["calibration"] | {"max_age": rig.calibration.max_age}
-    settings = recording.rig | {"calibration": calibration, "method": rig.method, "methods": {}}
-    made_by = build_rig(settings, rig.workspace)
+    changes = {"calibration": calibration, "method": rig.method, "methods": {}}
+    made_by = build_rig(recording.rig | changes, rig.workspace)
     return made_by, in_force(made_by, recording, stored.static()).require()
 
 
@@ -105,7 +105,7 @@ def reconstruct_recording(rig: Rig, path: Path, method: str | None, progress: Pr
         metadata.recording = recording = Recording.model_validate(stored.metadata)
         metadata.source, metadata.recording_file = recording.source, path.name
         metadata.calibration = calibration.trail()
-        metadata.verdicts = verdicts = Counter()
+        metadata.verdicts = verdicts = Counter[str]()
 
         def blocks() -> Iterator[xr.Dataset]:
             progress("Reconstructing", 0, stored.frames)

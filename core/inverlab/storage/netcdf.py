@@ -1,7 +1,7 @@
 """netCDF-4 files that are written and read a block of frames at a time."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from io import BytesIO
@@ -52,7 +52,7 @@ def _write(
 ) -> None:
     with h5netcdf.File(target, "w") as file:
         file.dimensions["frame"] = None
-        start, coordinates, growing = 0, set[str](), {}
+        start, coordinates, growing = 0, set[str](), dict[Hashable, Any]()
         for block in blocks:
             coordinates |= {str(name) for name in block.coords if name not in block.dims}
             stop = start + block.sizes.get("frame", 0)

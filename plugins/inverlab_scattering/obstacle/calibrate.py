@@ -10,8 +10,8 @@ from inverlab.arrays import Array, Bools, Complex
 from inverlab.contracts import Step
 from inverlab.errors import InputError
 from inverlab.units import FREQUENCY, LENGTH
-from inverlab_scattering.obstacle.physics import scattered
-from inverlab_scattering.obstacle.rig import TURN, Geometry, ObstacleRig, frame_layout
+from inverlab_scattering.obstacle.physics import disc, scattered
+from inverlab_scattering.obstacle.rig import Geometry, ObstacleRig, frame_layout
 
 _DEAD = 0.05
 """An antenna that reads under this share of what it should is dead."""
@@ -26,7 +26,7 @@ def references(rig: ObstacleRig) -> dict[str, str]:
 
 
 def cylinder_field(rig: ObstacleRig) -> Complex:
-    circle = rig.calibration.cylinder_diameter / 2 * np.exp(1j * TURN * np.arange(16) / 16)
+    circle = disc(0, rig.calibration.cylinder_diameter / 2, 16)
     return scattered(rig.geometry, circle[None], "truth")[0]
 
 
@@ -74,7 +74,8 @@ def calibrate(rig: ObstacleRig, means: Mapping[str, Array]) -> Step:
 
 def faults(rig: ObstacleRig, fields: Complex) -> dict[str, Bools]:
     """Antennas that see no scattered field at all."""
-    found = {"The field is zero throughout.": ~np.nan_to_num(fields).any(axis=(1, 2, 3))}
+    blank = ~np.nan_to_num(fields).any(axis=(1, 2, 3))
+    found = {"The field is zero throughout.": np.asarray(blank)}
     pairs = rig.geometry.pairs()
     in_use = {"Transmitter": pairs.any(axis=1), "Receiver": pairs.any(axis=0)}
     for name, levels in _antenna_levels(fields).items():

@@ -4,7 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from inverlab.arrays import Complex, Floats
+from inverlab.arrays import Array, Complex, Floats
 from inverlab.contracts import Playlist
 from inverlab.devices import Instruments
 from inverlab_scattering.obstacle.calibrate import cylinder_field, direct_field
@@ -34,7 +34,7 @@ def emulate(rig: ObstacleRig, playlist: Playlist, emulators: Instruments) -> Non
     level = rig.noise.level / np.sqrt(1 + 3 / rig.calibration.frames)
 
     @lru_cache(1)
-    def readings(turn: int) -> Complex:
+    def readings(turn: int) -> Array:
         field = np.nan_to_num(playlist.frame()) if playlist.reference is None else cylinder
         noise = level * np.minimum(strength(field), strength(cylinder))
         field = field * (playlist.reference != "empty") + noise * complex_normal(
@@ -55,7 +55,7 @@ def emulate(rig: ObstacleRig, playlist: Playlist, emulators: Instruments) -> Non
     emulators["vna"].response = respond
 
 
-def _gains(rng: np.random.Generator, frequencies: Floats, count: int) -> Complex:
+def _gains(rng: np.random.Generator, frequencies: Floats, count: int) -> Array:
     ripple = 1 + _GAIN_SPREAD * complex_normal(rng, (len(frequencies), count))
     delays = rng.uniform(0, _MAX_CABLE_DELAY, count)
     return _PATH_GAIN * ripple * np.exp(-1j * TURN * frequencies[:, None] * delays)

@@ -4,7 +4,7 @@ import numpy as np
 import xarray as xr
 from numpy.random import Generator
 
-from inverlab.arrays import Complex, Floats
+from inverlab.arrays import Bools, Complex, Floats
 from inverlab.contracts import Fidelity
 from inverlab.errors import InputError
 from inverlab.layout import take, variable
@@ -23,6 +23,10 @@ def as_scenes(boundaries: Complex) -> xr.Dataset:
     """Curves, as x + iy, in the form that users see."""
     points = np.stack([boundaries.real, boundaries.imag], axis=-1)
     return xr.Dataset({"boundary": variable("frame vertex xy", points, "m")}, _XY)
+
+
+def disc(centre: complex, radius: float, vertices: int) -> Complex:
+    return centre + radius * np.exp(2j * np.pi * np.arange(vertices) / vertices, dtype=complex)
 
 
 def boundaries_of(scenes: xr.Dataset, name: str = "boundary") -> Complex:
@@ -53,7 +57,7 @@ def checked(geometry: Geometry, boundaries: Complex) -> Complex:
     return curves.anticlockwise(boundaries)
 
 
-def _refuse(bad: np.ndarray, why: str) -> None:
+def _refuse(bad: Bools | np.bool_, why: str) -> None:
     if bad.any():
         raise InputError(f"The boundary at frame index {np.argmax(bad)} {why}.")
 

@@ -31,7 +31,7 @@ def draw(rig: ObstacleRig, streams: Sequence[Generator]) -> xr.Dataset:
     families = [_blob if rng.random() < _BLOB_SHARE else _polygon for rng in streams]
     left = np.arange(len(streams))
     while left.size:
-        shapes[left] = tried = np.array([families[i](streams[i]) for i in left])
+        shapes[left] = tried = np.array([families[i](streams[i]) for i in left.tolist()])
         left = left[curves.crosses_itself(tried) | (curves.narrowest_neck(tried) < _MIN_NECK)]
     shapes = curves.anticlockwise(shapes - curves.centroid(shapes)[:, None])
     size, turn, distance, bearing = np.array([rng.random(4) for rng in streams]).T

@@ -72,12 +72,10 @@ def numpy_field(job: Job, curves: Complex, nodes: int) -> Complex:
     k, h, far = job.k, 2 * np.pi / nodes, job.transmitters.radius is None
     i, j, pair, w, r0, im = tables(nodes)
     points = resample(curves, nodes)
-    series = np.fft.fft(points)
-    normals, bends = -1j * np.fft.ifft(im * series), np.fft.ifft(im**2 * series)
+    normals = -1j * np.fft.ifft(im * np.fft.fft(points))
     speeds = np.abs(normals)
     single = h * (0.5j - (np.euler_gamma + np.log(k * speeds / 2)) / np.pi) - r0
-    diagonals = (normals.conj() * bends).real * h / (2 * np.pi * speeds**2)
-    diagonals = 1 + diagonals - 1j * k * speeds * single
+    diagonals = -1j * k * speeds * single
     sources, sinks = (
         np.exp(1j * each.angles)[:, None] * (each.radius or 1)
         for each in (job.transmitters, job.receivers)
@@ -95,7 +93,7 @@ def numpy_field(job: Job, curves: Complex, nodes: int) -> Complex:
         matrix *= reach
         second *= s
         matrix += second
-        np.fill_diagonal(matrix, diagonal)
+        np.fill_diagonal(matrix, diagonal - h / np.pi * np.vecdot(reach, (scale / kr).take(pair)))
         if far:
             wave = np.exp(1j * k * (sources.conj() * z).real)
             right = 2j * k * ((sources.conj() * n).real - s) * wave

@@ -4,8 +4,12 @@ On N nodes x_j, with h = 2π/N, s = |x'|, n = -i x', r = |x_i - x_j| and Euler's
 
     G_p  = (ih/2) H_p(kr) - W_|i-j| J_p(kr) / 2π
     B_ij = -k (n_i·(x_i - x_j)/r) G₁ - iη s_i G₀
-    B_ii = 1 + h (n_i·x_i'') / (2π s_i²) - iη s_i [h (i/2 - (C + ln(k s_i/2))/π) - W₀/2π]
+    B_ii = (h/π) Σ_{j≠i} n_j·(x_j - x_i)/r² - iη s_i [h (i/2 - (C + ln(k s_i/2))/π) - W₀/2π]
     B ψ  = 2 (n·∇u_inc - iη s u_inc)
+
+The sum in B_ii stands for the textbook's 1 + h (n_i·x_i'') / (2π s_i²), which it equals in the
+limit by Gauss's theorem. It repeats the quadrature error of its column with the opposite sign,
+and so is about a hundred times as accurate at sharp tips.
 """
 
 import math
@@ -23,12 +27,13 @@ _CHUNK_ENTRIES = 2**16  # Enough to hide Python's overhead, and few enough to st
 
 
 def densities(jets: Complex, k: float, *transmitters: Antennas) -> Complex:
-    """ψ (S, T, N) from x, x' and x'' (S, 3, N), for each set of transmitters in turn."""
+    """ψ (S, T, N) from x and x' (S, 2, N), for each set of transmitters in turn."""
     stack, _, n = jets.shape
     log_weights, nodes = _log_weights(n), np.empty((stack, 5, 2 * n))
     factors = np.empty((3, stack, n), np.complex128)
     diagonals, normals, weights = factors[0], factors[1], factors[2]
     _fill_nodes(jets, k, log_weights[0], nodes, diagonals, normals, weights)
+    _add_gauss_sums(nodes, diagonals)
     traces = [robin_trace(k, each, jets[:, 0], normals, weights) for each in transmitters]
     psi = np.concatenate(traces, axis=-1).swapaxes(1, 2).copy()
     step = max(1, _CHUNK_ENTRIES // n**2)
@@ -66,7 +71,7 @@ def _fill_nodes(
     normals: Complex,
     weights: Complex,
 ) -> None:
-    """x, y, n_x, n_y and ηs in `nodes`, then B_ii, and the right side's 2n and -2iηs.
+    """x, y, n_x, n_y and ηs in `nodes`, then B_ii less its sum, and the right side's 2n and -2iηs.
 
     The nodes go round twice, so that the loops over pairs need not wrap and can be vectorised.
     """
@@ -79,14 +84,31 @@ def _fill_nodes(
         # η = k alone would leave the matrix nearly singular for a shape far below a wavelength.
         eta = max(k, 2 * np.pi / length)
         for i in range(n):
-            z, normal, bend = jets[s, 0, i], -1j * jets[s, 1, i], jets[s, 2, i]
+            z, normal = jets[s, 0, i], -1j * jets[s, 1, i]
             speed = math.sqrt(normal.real**2 + normal.imag**2)
-            double = h * (normal.conjugate() * bend).real / (2 * np.pi * speed**2)
             single = (h * (np.euler_gamma + math.log(k * speed / 2)) + log_weight / 2) / np.pi
-            diagonals[s, i] = 1 + double + eta * speed * complex(h / 2, single)
+            diagonals[s, i] = eta * speed * complex(h / 2, single)
             normals[s, i], weights[s, i] = 2 * normal, -2j * eta * speed
             for row, value in enumerate((z.real, z.imag, normal.real, normal.imag, eta * speed)):
                 nodes[s, row, i] = nodes[s, row, n + i] = value
+
+
+@kernel
+def _add_gauss_sums(nodes: Floats, diagonals: Complex) -> None:
+    stack, n = diagonals.shape
+    ahead, behind = np.empty(n), np.empty(2 * n)
+    for s in range(stack):
+        ahead[:], behind[:] = 0.0, 0.0
+        for d in range(1, n // 2 + 1):
+            share = 0.5 if 2 * d == n else 1.0  # Opposite nodes are paired twice.
+            for i in range(n):
+                j = np.uintp(i + d)
+                dx, dy = nodes[s, 0, j] - nodes[s, 0, i], nodes[s, 1, j] - nodes[s, 1, i]
+                scale = share / (dx * dx + dy * dy)
+                ahead[i] += scale * (nodes[s, 2, j] * dx + nodes[s, 3, j] * dy)
+                behind[j] -= scale * (nodes[s, 2, i] * dx + nodes[s, 3, i] * dy)
+        for i in range(n):
+            diagonals[s, i] += 2 / n * (ahead[i] + behind[i] + behind[n + i])
 
 
 @kernel

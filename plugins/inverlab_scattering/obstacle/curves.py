@@ -5,7 +5,7 @@ cosine. Every function takes a stack (..., V) and works along the last axis.
 """
 
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from inverlab.errors import InputError
 from inverlab_scattering.obstacle import polygons
 
 _CHUNK_POINTS = 2**15  # Refined copies of a large stack are made a cacheful at a time.
+_PROBES = 32
 
 
 def resample(curves: Complex, count: int) -> Complex:
@@ -31,6 +32,16 @@ def with_derivatives(curves: Complex, count: int, highest: int) -> Complex:
     """z, dz/dt, ... up to the `highest` derivative at `count` points: (..., highest + 1, count)."""
     series = _symmetric(spectrum(curves))
     return _evaluate(series[..., None, :] * _powers(series.shape[-1], highest), count)
+
+
+def band_limited(curves: Complex, count: int) -> Complex:
+    """z and dz/dt at `count` points, without the orders from count/2 up: (..., 2, count).
+
+    Sampling a curve that has such orders would give tangents that do not belong to the points.
+    """
+    series = _symmetric(spectrum(curves))
+    series = series[..., 2 * np.abs(orders(series.shape[-1])) < count]
+    return _evaluate(series[..., None, :] * _powers(series.shape[-1], 1), count)
 
 
 def spectrum(curves: Complex) -> Complex:
@@ -90,6 +101,31 @@ def narrowest_neck(curves: Complex) -> Floats:
 def diameter(curves: Complex) -> Floats:
     """max |z(t) - z(τ)|, to about one part in 10⁴."""
     return _extreme_chords(curves)[..., 1][()]
+
+
+def points_needed(curves: Complex, tolerances: tuple[float, ...], most: int) -> Floats:
+    """How many points bring the error of ⨍ dz / (z - z₀) = iπ within each tolerance: (..., E).
+
+    Whatever is hard for a boundary integral is hard for this one: high orders, sharp tips, narrow
+    necks and thin walls. The error is measured as the count doubles, and taken to fall
+    exponentially in between. The answer is at most `most`.
+    """
+    goals = np.log(tolerances)
+
+    def counts(chunk: Complex) -> Floats:
+        needed = np.full((len(chunk), len(goals)), np.inf)
+        left, before, fewer, count = np.arange(len(chunk)), np.zeros((len(chunk), 1)), 0, _PROBES
+        while left.size and fewer < most:
+            errors = _chunked(partial(_cauchy_errors, count=count), chunk[left], 3 * count)
+            after = np.log(errors + 1e-16)[:, None]
+            row, goal = np.nonzero((after <= goals) & np.isinf(needed[left]))
+            share = (before[row, 0] - goals[goal]) / (before - after)[row, 0]
+            needed[left[row], goal] = fewer + (count - fewer) * share
+            open_ = np.isinf(needed[left]).any(axis=-1)
+            left, before, fewer, count = left[open_], after[open_], count, 2 * count
+        return np.minimum(needed, most)
+
+    return _chunked(counts, curves, np.shape(curves)[-1])
 
 
 def constant_speed(curves: Complex, count: int) -> Complex:
@@ -182,6 +218,10 @@ def _refined(curves: Complex, factor: int, least: int) -> int:
 def _extreme_chords(curves: Complex) -> Floats:
     count = _refined(curves, 2, 128)
     return _chunked(lambda chunk: polygons.extreme_chords(resample(chunk, count)), curves, count)
+
+
+def _cauchy_errors(curves: Complex, count: int) -> Floats:
+    return polygons.cauchy_errors(with_derivatives(curves, count, 2), _PROBES)
 
 
 def _chunked(function: Callable[[Complex], Array], curves: Complex, points: int) -> Array:

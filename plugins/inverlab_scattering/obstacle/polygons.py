@@ -136,3 +136,32 @@ def equal_steps(jets: Complex, count: int) -> Complex:
                 u += (wanted - _cubic(span, speeds[i], speeds[i + 1], u)) * (1 / span)
             out[s, j] = z[i] + _cubic(z[after] - z[i], h * velocity[i], h * velocity[after], u)
     return out
+
+
+@kernel
+def cauchy_errors(jets: Complex, probes: int) -> Floats:
+    """The trapezoid rule's error in ⨍ dz / (z - z_i) = iπ, from z, z' and z'' (S, 3, M).
+
+    It is the mean size over π, taken at `probes` of the points z_i.
+    """
+    stack, _, count = jets.shape
+    out = np.empty(stack)
+    x, y, real, imag = np.empty(probes), np.empty(probes), np.empty(probes), np.empty(probes)
+    for s in range(stack):
+        for p in range(probes):
+            i = p * count // probes
+            limit = jets[s, 2, i] * jets[s, 1, i].conjugate() * (0.5 / _length(jets[s, 1, i]) ** 2)
+            x[p], y[p] = jets[s, 0, i].real, jets[s, 0, i].imag
+            real[p], imag[p] = limit.real, limit.imag - count / 2
+        for j in range(count):
+            z, velocity = jets[s, 0, j], jets[s, 1, j]
+            for p in range(probes):
+                dx, dy = z.real - x[p], z.imag - y[p]
+                scale = 1 / (dx * dx + dy * dy + 1e-300)  # A probe's own term is then 0.
+                real[p] += (velocity.real * dx + velocity.imag * dy) * scale
+                imag[p] += (velocity.imag * dx - velocity.real * dy) * scale
+        total = 0.0
+        for p in range(probes):
+            total += _length(complex(real[p], imag[p]))
+        out[s] = 2 * total / (count * probes)
+    return out

@@ -75,6 +75,9 @@ class Modality(Generic[R]):
     """From those figures, the frames for which a `suspect` verdict would be a false alarm."""
     emulate: Callable[[R, Playlist, Instruments], None]
     """Wire the emulators to the playlist, adding the errors that calibration must remove."""
+    check_bench: Callable[[R], object] = lambda rig: None
+    """Raises InputError if the rig's instruments cannot measure its geometry."""
+    demo_frames: int = 4
 
 
 @dataclass(frozen=True)

@@ -5,26 +5,30 @@ import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import UTC, datetime
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import safetensors
 import safetensors.numpy
-from pydantic import BaseModel, Field
 
 from inverlab.arrays import Array
 from inverlab.contracts import Weights
 from inverlab.errors import InputError
 from inverlab.rig import Rig
-from inverlab.storage.files import FORMAT_VERSION, check_version, existing, publishing, stamped
+from inverlab.storage.files import (
+    FORMAT_VERSION,
+    Stamped,
+    check_version,
+    existing,
+    publishing,
+    stamped,
+)
 
 SUFFIX = ".safetensors"
 
 
-class Card(BaseModel):
+class Card(Stamped):
     """What a model is, what made it, and how well it does."""
 
     format_version: int = FORMAT_VERSION
@@ -44,8 +48,6 @@ class Card(BaseModel):
     """Medians over the test split."""
     sha256: str = ""
     """Of the tensors, since safetensors loads a flipped bit without complaint."""
-    created: datetime = Field(default_factory=lambda: datetime.now(UTC))
-    software: str = Field(default_factory=lambda: version("inverlab"))
 
 
 @dataclass(frozen=True)

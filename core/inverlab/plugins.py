@@ -56,8 +56,8 @@ def load(kind: str, name: str, modality: str | None = None) -> Any:
         )
     try:
         return found.popitem()[1].load()
-    except (ImportError, AttributeError) as error:
-        raise PluginError(f"The {kind} {full!r} cannot be loaded: {error}") from error
+    except Exception as error:
+        raise PluginError(f"The {kind} {full!r} cannot be loaded: {error!r}") from error
 
 
 def hooks_of(module: Any, required: tuple[str, ...]) -> pluggy.HookRelay:
@@ -135,6 +135,39 @@ def modality(name: str) -> ModalityPlugin:
 def method(modality: str, name: str) -> MethodPlugin:
     hooks = hooks_of(load("method", name, modality), ("method", "reconstruct"))
     return MethodPlugin(name, hooks.method(), hooks)
+
+
+@dataclass(frozen=True)
+class Installed:
+    kind: str
+    name: str
+    summary: str = ""
+    error: str | None = None
+
+
+def survey() -> list[Installed]:
+    """Load every plugin, and say what each is or why it is broken."""
+    found = []
+    for kind in GROUPS:
+        for name in names(kind):
+            try:
+                found.append(Installed(kind, name, _summary(kind, name)))
+            except InverlabError as error:
+                found.append(Installed(kind, name, error=str(error)))
+    return found
+
+
+def _summary(kind: str, name: str) -> str:
+    match kind:
+        case "modality":
+            spec = modality(name).spec
+            return f"{spec.summary}. Presets: {', '.join(spec.presets)}"
+        case "method":
+            owner, _, own = name.partition(".")
+            return method(owner, own).spec.summary
+        case "importer":
+            return load(kind, name).summary
+    return (inspect.getdoc(load(kind, name)) or "").partition("\n")[0]
 
 
 def chain(rig: Rig, name: str | None) -> list[MethodPlugin]:

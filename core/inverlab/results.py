@@ -2,8 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from datetime import UTC, datetime
-from importlib.metadata import version
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -25,7 +23,7 @@ from inverlab.rig import Rig
 from inverlab.rigfile import RigLike, build_rig, load_rig
 from inverlab.sections import difference
 from inverlab.storage import netcdf
-from inverlab.storage.files import stamped
+from inverlab.storage.files import Stamped, stamped
 from inverlab.truth import as_truth, truth_in
 
 LOST = "Frames were lost just before this one."
@@ -38,7 +36,7 @@ class ModelUsed(BaseModel):
     card: Card
 
 
-class Result(BaseModel):
+class Result(Stamped):
     """The metadata of a result."""
 
     rig: dict[str, Any]
@@ -48,10 +46,8 @@ class Result(BaseModel):
     source: Source | None = None
     recording_file: str | None = None
     recording: Recording | None = None
-    calibration: dict[str, ReferenceUsed] = {}
-    verdicts: dict[str, int] = {}
-    created: datetime = Field(default_factory=lambda: datetime.now(UTC))
-    software: str = Field(default_factory=lambda: version("inverlab"))
+    calibration: dict[str, ReferenceUsed] = Field(default_factory=dict)
+    verdicts: dict[str, int] = Field(default_factory=dict)
 
 
 def reconstruct(

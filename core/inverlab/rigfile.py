@@ -132,7 +132,8 @@ def _keys(schema: type[BaseModel], location: tuple[int | str, ...]) -> list[str]
 
 
 def _table(section: Section, path: tuple[str, ...], about: str | None = None) -> list[str]:
-    values = section.model_dump(mode="json", context={"units": True}, exclude={"methods"})
+    values = section.spelt()
+    values.pop("methods", None)
     lines, tables = [], []
     for key, value in values.items():
         description = type(section).model_fields[key].description

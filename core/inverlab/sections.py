@@ -17,6 +17,10 @@ class Section(BaseModel):
         """The settings as JSON data in SI units, as files store and compare them."""
         return self.model_dump(mode="json")
 
+    def spelt(self) -> dict[str, Any]:
+        """The settings as people write them, each quantity in a unit that suits its size."""
+        return self.model_dump(mode="json", context={"units": True})
+
 
 def flatten(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     """Every value of nested tables, under its dotted key."""

@@ -24,14 +24,15 @@ class Units:
         self._written = factors
         self._read = factors | (also or {})
 
-    def parse(self, value: object) -> object:
-        """Text as a float in SI units. Anything else is left for pydantic to judge."""
+    def _validate(self, value: object) -> object:
         if isinstance(value, bool):
             raise ValueError(f"expected {self._kind}")
-        if not isinstance(value, str):
-            return value
+        return self.read(value) if isinstance(value, str) else value
+
+    def read(self, text: str) -> float:
+        """Text such as "25 mm", in SI units."""
         choices = ", ".join(self._read)
-        match = _QUANTITY.fullmatch(value.replace("µ", "u").replace("°", "deg"))
+        match = _QUANTITY.fullmatch(text.replace("µ", "u").replace("°", "deg"))
         if match is None:
             raise ValueError(f"expected {self._kind}: a number, then one of {choices}")
         number, unit = match.groups()
@@ -51,7 +52,7 @@ class Units:
         if not (info.context and info.context.get("units")):
             return value
         text = self.spell(value, digits=10)
-        return text if self.parse(text) == value else value
+        return text if self.read(text) == value else value
 
     def __get_pydantic_core_schema__(
         self, source: Any, handler: GetCoreSchemaHandler
@@ -60,7 +61,7 @@ class Units:
             self._serialise, info_arg=True
         )
         return core_schema.no_info_before_validator_function(
-            self.parse, handler(source), serialization=serialiser
+            self._validate, handler(source), serialization=serialiser
         )
 
 

@@ -25,6 +25,7 @@ class ScenePlaylist:
 
     def __init__(self, rig: Rig, scenes: ScenesLike | None) -> None:
         spec = plugins.modality(rig.modality).spec
+        self.given = scenes is not None
         if scenes is None:
             scenes = draw_scenes(rig, "bench", range(DEFAULT_SCENES))
         elif not isinstance(scenes, xr.Dataset):
@@ -68,6 +69,7 @@ def instruments_of(rig: Rig) -> dict[str, InstrumentSettings]:
             "The rig has no instruments. Add them to rig.toml, or use a recording: "
             f"inverlab run {rig.workspace} --recording FILE"
         )
+    plugins.modality(rig.modality).spec.check_bench(rig)
     return roles
 
 

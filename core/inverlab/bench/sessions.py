@@ -26,6 +26,13 @@ MAX_FRAMES = 10**9
 MAX_NOTE = 10_000
 
 
+def check_request(frames: int | None, note: str) -> None:
+    if frames is not None and not 1 <= frames <= MAX_FRAMES:
+        raise InputError(f"The number of frames must be 1 to {MAX_FRAMES:,}, not {frames}.")
+    if len(note) > MAX_NOTE:
+        raise InputError(f"The note has {len(note):,} characters; the limit is {MAX_NOTE:,}.")
+
+
 class Bench:
     """A rig's connected instruments. They are in the safe state except while recording."""
 
@@ -49,13 +56,18 @@ class Bench:
     def calibrate(self, reference: str, note: str = "") -> Path:
         """Record a reference. It must be on the bench already, unless the bench is emulated."""
         check_name(self.rig, reference)
+        check_request(None, note)
         recording = self._describe(note, reference)
         return self._record(recording, self.rig.calibration.frames, xr.Dataset())
 
-    def acquire(self, frames: int = 1, note: str = "") -> Path:
-        """Record raw frames, with the calibration in force, and give the recording's path."""
-        if not 1 <= frames <= MAX_FRAMES:
-            raise InputError(f"The number of frames must be 1 to {MAX_FRAMES:,}, not {frames}.")
+    def acquire(self, frames: int | None = None, note: str = "") -> Path:
+        """Record raw frames, with the calibration in force, and give the recording's path.
+
+        By default that is one frame, or one for each of the session's `scenes`.
+        """
+        check_request(frames, note)
+        if frames is None:
+            frames = len(self._playlist) if self._playlist and self._playlist.given else 1
         recording = self._describe(note)
         calibration = in_force(self.rig, recording)
         for problem in calibration.problems.values():
@@ -69,8 +81,6 @@ class Bench:
     def _describe(self, note: str = "", reference: str | None = None) -> Recording:
         if not self.instruments:
             raise InputError("This session has ended. Use the bench inside its with block.")
-        if len(note) > MAX_NOTE:
-            raise InputError(f"The note has {len(note):,} characters; the limit is {MAX_NOTE:,}.")
         identities = {role: driver.identity for role, driver in self.instruments.items()}
         marked = any(EMULATOR_MARK in identity.lower() for identity in identities.values())
         return Recording(
@@ -135,17 +145,23 @@ def session(
 
 
 def calibrate(
-    rig: RigLike, reference: str, *, sim: bool = False, note: str = "", progress: Progress = bars
+    rig: RigLike,
+    reference: str,
+    *,
+    sim: bool = False,
+    scenes: ScenesLike | None = None,
+    note: str = "",
+    progress: Progress = bars,
 ) -> Path:
     """Record one reference, and give its path."""
     check_name(load_rig(rig), reference)
-    with session(rig, sim=sim, progress=progress) as bench:
+    with session(rig, sim=sim, scenes=scenes, progress=progress) as bench:
         return bench.calibrate(reference, note)
 
 
 def acquire(
     rig: RigLike,
-    frames: int = 1,
+    frames: int | None = None,
     *,
     sim: bool = False,
     scenes: ScenesLike | None = None,
@@ -153,5 +169,6 @@ def acquire(
     progress: Progress = bars,
 ) -> Path:
     """Record raw frames, and give the recording's path."""
+    check_request(frames, note)
     with session(rig, sim=sim, scenes=scenes, progress=progress) as bench:
         return bench.acquire(frames, note)

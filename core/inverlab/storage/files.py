@@ -6,11 +6,21 @@ import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from importlib.metadata import version
 from pathlib import Path
+
+from pydantic import BaseModel, Field
 
 from inverlab.errors import InputError
 
 FORMAT_VERSION = 1
+
+
+class Stamped(BaseModel):
+    """Metadata that says when, and by which release, its file was made."""
+
+    created: datetime = Field(default_factory=lambda: datetime.now(UTC))
+    software: str = Field(default_factory=lambda: version("inverlab"))
 
 
 def stamped(label: str) -> str:
@@ -61,9 +71,9 @@ def read_text(path: Path, max_bytes: int) -> str:
     return path.read_text(encoding="utf-8-sig", errors="replace")
 
 
-def check_version(path: Path, version: int) -> None:
-    if version > FORMAT_VERSION:
+def check_version(path: Path, found: int) -> None:
+    if found > FORMAT_VERSION:
         raise InputError(
-            f"{path} has format version {version}, but this release reads up to "
+            f"{path} has format version {found}, but this release reads up to "
             f"{FORMAT_VERSION}. Upgrade inverlab."
         )

@@ -127,6 +127,11 @@ class Stored:
     def frames(self) -> int:
         return self.lazy.sizes.get("frame", 0)
 
+    def widest(self) -> str:
+        """The name of the largest variable of each frame: in a recording, the raw one."""
+        framed = {str(n): v.size for n, v in self.lazy.data_vars.items() if "frame" in v.dims}
+        return max(framed, key=framed.__getitem__)
+
     def static(self) -> xr.Dataset:
         """The variables that have no `frame`."""
         return self._load(self.lazy.drop_dims("frame", errors="ignore"))

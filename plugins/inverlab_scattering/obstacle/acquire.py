@@ -7,9 +7,14 @@ import xarray as xr
 
 from inverlab.devices import Instruments
 from inverlab_instruments.switch import Switch
-from inverlab_instruments.vna import Vna
+from inverlab_instruments.vna import Vna, linear_sweep
 from inverlab_scattering.obstacle.rig import ObstacleRig
 from inverlab_scattering.obstacle.wiring import routes
+
+
+def check_bench(rig: ObstacleRig) -> None:
+    routes(rig)
+    linear_sweep(np.array(rig.geometry.frequencies))
 
 
 def scan(rig: ObstacleRig, instruments: Instruments) -> Iterator[xr.Dataset]:

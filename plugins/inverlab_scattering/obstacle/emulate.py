@@ -4,7 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from inverlab.arrays import Array, Complex, Floats
+from inverlab.arrays import Array, Floats
 from inverlab.contracts import Playlist
 from inverlab.devices import Instruments
 from inverlab_scattering.obstacle.calibrate import cylinder_field, direct_field
@@ -42,7 +42,7 @@ def emulate(rig: ObstacleRig, playlist: Playlist, emulators: Instruments) -> Non
         )
         return gain * np.conj(direct + field) + leakage
 
-    def respond(asked: Floats) -> Complex:
+    def respond(asked: Floats) -> Array:
         closed = emulators["switch"].closed()
         t, r = _connected(to_transmitter, closed), _connected(to_receiver, closed)
         if t is None or r is None:

@@ -8,7 +8,7 @@ from inverlab import hookimpl
 from inverlab.contracts import Fidelity, Modality, Step
 from inverlab.devices import Instruments
 from inverlab_scattering.obstacle import calibrate, physics, scenes, score
-from inverlab_scattering.obstacle.acquire import scan
+from inverlab_scattering.obstacle.acquire import check_bench, scan
 from inverlab_scattering.obstacle.emulate import emulate
 from inverlab_scattering.obstacle.rig import PRESETS, ObstacleRig, frame_layout, raw_layout
 
@@ -32,6 +32,7 @@ def modality() -> Modality[ObstacleRig]:
         score=score.score,
         right=score.right,
         emulate=emulate,
+        check_bench=check_bench,
     )
 
 

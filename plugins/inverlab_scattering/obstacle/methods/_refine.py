@@ -93,7 +93,7 @@ class _Fit:
     def __init__(self, job: Refiner, start: Complex, field: Complex, looseness: float) -> None:
         self._job, self._start = job, start
         self._scales = 1 / strength(field)[:, 0, 0]
-        self._data = field[:, *job.pairs] * self._scales[:, None]
+        self._data = field[:, job.pairs[0], job.pairs[1]] * self._scales[:, None]
         self._spread = looseness * job.spread * start.std()
 
     def at(self, correction: Floats, band: int) -> _State | None:
@@ -109,7 +109,9 @@ class _Fit:
         parts, residual = [], self._data[:band].copy()
         for f, k in enumerate(job.wavenumbers[:band]):
             try:
-                found = nystrom.linearise(curve, k, *job.antennas, nystrom.fast_nodes(curve, k))
+                # The correction's own orders need nodes too, or they would alias.
+                nodes = nystrom.fast_nodes(curve, k) + 8 * -(-job.orders[-1] // 8)
+                found = nystrom.linearise(curve, k, *job.antennas, int(nodes))
             except InputError:
                 return None
             residual[f] -= self._scales[f] * found.field[job.pairs]

@@ -1,0 +1,3 @@
+from inverlab_cli import main
+
+main(prog_name="inverlab")

@@ -1,0 +1,88 @@
+"""Commands that bring files in, describe them, and copy them out."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+
+import inverlab
+from inverlab.errors import InputError
+from inverlab_cli import console
+
+
+@click.command()
+@console.folder
+@click.argument("files", metavar="FILE...", nargs=-1, required=True, type=console.PATH)
+@click.option("--modality", help="Needed if DIR has no rig yet.")
+@click.option("--reference", metavar="NAME", help="The file is this calibration reference.")
+@click.option("--unit", help="The unit of the file's values, if its format does not fix one.")
+@click.option("--frequency", metavar="HZ", help='Keep only this frequency: 4e9, or "4 GHz".')
+@console.note
+def ingest(
+    folder: Path,
+    files: tuple[Path, ...],
+    modality: str | None,
+    reference: str | None,
+    unit: str | None,
+    frequency: str | None,
+    note: str,
+) -> None:
+    """Bring measured files in as recordings."""
+    paths = inverlab.ingest(
+        folder,
+        *files,
+        modality=modality,
+        reference=reference,
+        unit=unit,
+        frequency=None if frequency is None else _hertz(frequency),
+        note=note,
+    )
+    console.show({"path": paths[-1], "paths": paths}, "\n".join(map(str, paths)))
+
+
+def _hertz(text: str) -> float:
+    from inverlab.units import FREQUENCY
+
+    try:
+        return FREQUENCY.read(text)
+    except ValueError as error:
+        raise InputError(f"--frequency {text}: {error}") from None
+
+
+@click.command("list")
+@console.folder
+def list_(folder: Path) -> None:
+    """List a workspace's recordings, training sets, models and results."""
+    from inverlab.catalogue import contents
+
+    entries = contents(folder)
+    rows = [[e.kind, str(e.path.relative_to(folder.absolute())), e.summary] for e in entries]
+    console.show(
+        {"files": [{"path": e.path, "kind": e.kind, "summary": e.summary} for e in entries]},
+        console.columns(rows) or f"{folder} holds no data yet.",
+    )
+
+
+@click.command()
+@click.argument("file", type=console.PATH)
+def show(file: Path) -> None:
+    """Describe one file: its variables, and all that it came from."""
+    from inverlab.catalogue import describe
+    from inverlab.sections import flatten
+
+    entry = describe(file)
+    variables = [[name, form] for name, form in entry.variables.items()]
+    metadata = [[key, str(value)] for key, value in flatten(entry.metadata) if value is not None]
+    blocks = [f"{entry.kind}: {entry.summary}", *map(console.columns, (variables, metadata))]
+    console.show(asdict(entry), "\n\n".join(filter(None, blocks)))
+
+
+@click.command()
+@click.argument("file", type=console.PATH)
+@click.option("--to", required=True, metavar="mat|csv|png", help="The format to write.")
+@click.option("--out", type=console.PATH, help="By default beside FILE.")
+@click.option("--frame", type=int, default=1, help="The frame that a picture shows, from 1.")
+def export(file: Path, to: str, out: Path | None, frame: int) -> None:
+    """Copy a recording or result into another format."""
+    path = inverlab.export(file, to, out, frame)
+    console.show({"path": path}, str(path))

@@ -1,0 +1,86 @@
+"""What a workspace holds, and what is in one file."""
+
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from inverlab import models, training_sets
+from inverlab.errors import InputError
+from inverlab.recordings import workspace_of
+from inverlab.rigfile import RigLike
+from inverlab.storage import netcdf
+from inverlab.storage.files import existing
+
+_PATTERNS = (
+    "recordings/*.nc",
+    "recordings/*.journal",
+    f"training/*/{training_sets.PLAN}",
+    f"models/*{models.SUFFIX}",
+    "results/*.nc",
+)
+
+
+@dataclass(frozen=True)
+class Entry:
+    path: Path
+    kind: str
+    summary: str
+    metadata: dict[str, Any]
+    variables: dict[str, str]
+    """Each variable's dimensions and unit."""
+
+
+def contents(folder: RigLike) -> list[Entry]:
+    """Every file of a workspace, oldest first within each kind. A damaged one is listed as such."""
+    workspace, entries = workspace_of(folder), []
+    for pattern in _PATTERNS:
+        for path in sorted(workspace.glob(pattern)):
+            if not path.name.startswith("."):
+                try:
+                    entries.append(describe(path))
+                except InputError as error:
+                    entries.append(Entry(path, "damaged", str(error), {}, {}))
+    return entries
+
+
+def describe(path: str | PathLike[str]) -> Entry:
+    """A recording, journal, training set, model, result or evaluation."""
+    path = Path(path)
+    path = existing(path / training_sets.PLAN if (path / training_sets.PLAN).exists() else path)
+    if path.name == training_sets.PLAN:
+        plan = training_sets.read_plan(path)
+        summary = f"{plan.counts['train']:,} samples"
+        return Entry(path.parent, "training set", summary, plan.model_dump(mode="json"), {})
+    if path.suffix == models.SUFFIX:
+        card = models.load(path).card
+        scores = ", ".join(f"{name} {value:.3g}" for name, value in card.scores.items())
+        return Entry(path, "model", f"{card.method}: {scores}", card.model_dump(mode="json"), {})
+    if path.suffix == ".journal":
+        return Entry(path, "journal", "still recording, or left for inverlab recover", {}, {})
+    with netcdf.reading(path) as stored:
+        if stored.kind is None:
+            raise InputError(f"{path} was not written by inverlab.")
+        variables = {
+            str(name): ", ".join(f"{dim}: {size}" for dim, size in values.sizes.items()).join("()")
+            + f" {values.attrs.get('units', '')}".removesuffix(" 1").rstrip()
+            for name, values in stored.lazy.data_vars.items()
+        }
+        return Entry(path, stored.kind, _summary(stored), stored.metadata, variables)
+
+
+def _summary(stored: netcdf.Stored) -> str:
+    metadata = stored.metadata
+    words = [f"{stored.frames:,} frame{'s' * (stored.frames != 1)}"]
+    if source := metadata.get("source"):
+        words.append(f"from {source}")
+    if reference := metadata.get("reference"):
+        words.append(f"reference {reference}")
+    if (ending := metadata.get("ending", "complete")) != "complete":
+        words.append(ending)
+    if methods := metadata.get("methods"):
+        words.append(f"by {' + '.join(methods)}")
+    words += [f"{count:,} {verdict}" for verdict, count in metadata.get("verdicts", {}).items()]
+    if note := metadata.get("note"):
+        words.append(repr(note[:60]))
+    return ", ".join(words)

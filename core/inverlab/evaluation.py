@@ -1,0 +1,179 @@
+"""Methods side by side, on scenes that none was trained, scored or given thresholds on."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from pydantic import BaseModel
+
+from inverlab import plugins, trials
+from inverlab.arrays import Bools
+from inverlab.chains import Chain
+from inverlab.errors import InputError
+from inverlab.preparation import prepare
+from inverlab.progress import Progress, bars
+from inverlab.report import pictures
+from inverlab.report.comparison import side_by_side
+from inverlab.report.numbers import spell, title
+from inverlab.report.pages import write_page
+from inverlab.rig import Rig
+from inverlab.rigfile import RigLike, load_rig
+from inverlab.simulation import add_noise, draw_scenes, simulate
+from inverlab.storage import netcdf
+from inverlab.storage.files import Stamped, stamped
+from inverlab.truth import as_truth
+
+MAX_SCENES = 100_000
+_PICTURED = 4
+
+
+class Summary(BaseModel):
+    """How one method did."""
+
+    medians: dict[str, float]
+    seconds_per_frame: float
+    wrong: float | None
+    """The share of scenes that it got wrong. None, like the rates, if it has no verdict."""
+    false_alarms: float | None
+    """The share of right results called suspect."""
+    wrong_caught: float | None
+    """The share of wrong results called suspect."""
+
+
+class Evaluation(Stamped):
+    """The metadata of an evaluation."""
+
+    rig: dict[str, Any]
+    methods: dict[str, Summary]
+    models: dict[str, str]
+    units: dict[str, str]
+
+    def table(self) -> dict[str, list[str]]:
+        """Each row's name, and its cell for each method."""
+        summaries = self.methods.values()
+        rows = {
+            title(name): [spell(each.medians.get(name, np.nan), units) for each in summaries]
+            for name, units in self.units.items()
+        }
+        rates = {
+            "Wrong results": [each.wrong for each in summaries],
+            "False alarms": [each.false_alarms for each in summaries],
+            "Wrong results caught": [each.wrong_caught for each in summaries],
+        }
+        for name, shares in rates.items():
+            rows[name] = ["–" if share is None else f"{share:.1%}" for share in shares]
+        rows["Time a frame"] = [spell(1e3 * each.seconds_per_frame, "ms") for each in summaries]
+        return rows
+
+
+@dataclass
+class _Contestant:
+    chain: Chain
+    figures: list[xr.Dataset] = field(default_factory=list)
+    pictured: list[xr.Dataset] = field(default_factory=list)
+    seconds: float = 0.0
+
+
+def evaluate(
+    rig: RigLike,
+    methods: Sequence[str] | str | None = None,
+    samples: int | None = None,
+    *,
+    progress: Progress = bars,
+) -> xr.Dataset:
+    """Each method's figures on each fresh scene. Models that are missing are trained first.
+
+    The figures are saved at the `path` attribute, and the page at the `report` attribute.
+    """
+    rig = load_rig(rig)
+    count = rig.training.tests if samples is None else samples
+    if not 1 <= count <= MAX_SCENES:
+        raise InputError(f"The number of scenes must be 1 to {MAX_SCENES:,}, not {count}.")
+    names = [methods] if isinstance(methods, str) else methods or _all_methods(rig)
+    for name in names:
+        plugins.chain(rig, name)
+    entrants = {name: _Contestant(prepare(rig, name, progress, learn=True)) for name in names}
+    truth = _compete(rig, list(entrants.values()), count, progress)
+    figures = {name: xr.concat(each.figures, "frame") for name, each in entrants.items()}
+    models = {name: each.chain.stages[-1].model for name, each in entrants.items()}
+    table = xr.concat(list(figures.values()), xr.DataArray(list(figures), dims="method"))
+    evaluation = Evaluation(
+        rig=rig.plain(),
+        methods={name: _summary(rig, figures[name], entrants[name].seconds) for name in entrants},
+        models={name: model.path.name for name, model in models.items() if model},
+        units={
+            str(name): values.attrs["units"]
+            for each in figures.values()
+            for name, values in each.drop_vars("verdict").items()
+        },
+    )
+    path = rig.workspace / "results" / f"{stamped('evaluation')}.nc"
+    netcdf.write(path, "evaluation", evaluation, [table.transpose("frame", ...)])
+    histories = {name: m.card.history for name, m in models.items() if m and m.card.history}
+    outputs = {name: xr.concat(each.pictured, "frame") for name, each in entrants.items()}
+    report = write_page(
+        path.with_suffix(".html"),
+        "evaluation.html",
+        file=path.name,
+        evaluation=evaluation,
+        count=count,
+        table=evaluation.table(),
+        comparison=side_by_side(outputs, as_truth(truth)),
+        curves=pictures.training_curves(histories) if histories else None,
+        rig=rig.spelt(),
+    )
+    return netcdf.open(path).assign_attrs(path=str(path), report=str(report))
+
+
+def _all_methods(rig: Rig) -> list[str]:
+    """The simplest first."""
+
+    def effort(name: str) -> tuple[int, bool]:
+        chain = plugins.chain(rig, name)
+        return len(chain), chain[-1].learns
+
+    return sorted(plugins.names("method", rig.modality), key=effort)
+
+
+def _compete(rig: Rig, entrants: list[_Contestant], count: int, progress: Progress) -> xr.Dataset:
+    """Run every method on the same frames, and give the scenes to picture."""
+    spec = plugins.modality(rig.modality).spec
+    layout = spec.frames(rig)
+    size = min(layout.block, 100)
+    for start in range(0, count, size):
+        progress("Evaluating", start, count)
+        scenes = draw_scenes(rig, "evaluation", range(start, min(start + size, count)))
+        frames = add_noise(rig, simulate(rig, scenes), "evaluation", start)[layout.name].values
+        for each in entrants:
+            if not start:
+                each.chain(frames[:1])  # Loading and compiling are no part of a frame's time.
+            began = time.perf_counter()
+            result = each.chain(frames)
+            each.seconds += time.perf_counter() - began
+            kept = {name: result[name].variable for name in ("misfit", "novelty", "verdict")}
+            each.figures.append(spec.score(result, scenes).assign(kept))
+            if start < _PICTURED:
+                earlier = tuple(f"{stage.method.name}_" for stage in each.chain.stages[:-1])
+                own = [name for name in result.data_vars if not str(name).startswith(earlier)]
+                each.pictured.append(result[own].isel(frame=slice(_PICTURED - start)))
+    progress("Evaluating", count, count)
+    return draw_scenes(rig, "evaluation", range(min(_PICTURED, count)))
+
+
+def _summary(rig: Rig, figures: xr.Dataset, seconds: float) -> Summary:
+    verdicts = figures["verdict"].values
+    right = plugins.modality(rig.modality).spec.right(figures)
+
+    def share(holds: Bools) -> float | None:
+        return float(holds.mean()) if holds.size and np.isfinite(figures["misfit"]).any() else None
+
+    return Summary(
+        medians=trials.medians(figures.drop_vars("verdict")),
+        seconds_per_frame=seconds / len(verdicts),
+        wrong=share(~right),
+        false_alarms=share(verdicts[right] == "suspect"),
+        wrong_caught=share(verdicts[~right] == "suspect"),
+    )

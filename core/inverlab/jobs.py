@@ -1,0 +1,60 @@
+"""One run from instrument to report: what it is asked for, and its steps at the bench."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from inverlab import plugins
+from inverlab.bench.emulated import ScenePlaylist, instruments_of
+from inverlab.bench.sessions import check_request, session
+from inverlab.errors import InputError
+from inverlab.progress import Progress
+from inverlab.results import calibration_for
+from inverlab.rigfile import load_rig
+from inverlab.storage import netcdf
+
+
+@dataclass(frozen=True)
+class Job:
+    folder: Path
+    sim: bool = False
+    recording: Path | None = None
+    frames: int | None = None
+    """By default one, or one for each of the `scenes`."""
+    method: str | None = None
+    scenes: Path | None = None
+    note: str = ""
+
+
+def validate(job: Job) -> None:
+    """Refuse a job that its files show cannot succeed. No instrument is touched."""
+    rig = load_rig(job.folder)
+    plugins.chain(rig, job.method)
+    if job.recording is None:
+        instruments_of(rig)
+        check_request(job.frames, job.note)
+        if job.sim and job.scenes:
+            ScenePlaylist(rig, job.scenes)
+    elif job.sim or job.scenes or job.note or job.frames is not None:
+        raise InputError("With --recording, leave out --sim, --scenes, --frames and --note.")
+    else:
+        with netcdf.reading(job.recording, "recording") as stored:
+            calibration_for(rig, stored)
+
+
+def preflight(job: Job) -> None:
+    """Find now what would otherwise stop the job after minutes of training."""
+    validate(job)
+    if job.recording is None and not job.sim:
+        with session(job.folder, scenes=job.scenes) as bench:
+            bench.calibration().require()
+
+
+def measure(job: Job, progress: Progress) -> Path:
+    """Acquire a recording that can be calibrated. An emulated bench takes its own references."""
+    with session(job.folder, sim=job.sim, scenes=job.scenes, progress=progress) as bench:
+        if job.sim:
+            for reference in bench.calibration().problems:
+                bench.calibrate(reference)
+        else:
+            bench.calibration().require()
+        return bench.acquire(job.frames, job.note)

@@ -1,0 +1,183 @@
+"""Draws results. Lengths are in millimetres."""
+
+from collections.abc import Mapping, Sequence
+from io import BytesIO
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from inverlab.arrays import Array
+from inverlab.report.numbers import labelled, shown_in
+from inverlab.report.parts import TRUTH, Part
+
+BLUE, ORANGE, GREY, RED = "#1f5fa8", "#d9822b", "#c9ced6", "#b3261e"
+
+_COLUMNS = 3
+_PANEL = 3.7
+_MAX_POINTS = 2000
+
+
+def png(figure: Figure) -> bytes:
+    figure.savefig(buffer := BytesIO(), format="png", dpi=130, metadata={"Software": None})
+    return buffer.getvalue()
+
+
+def grid(count: int, columns: int, width: float, height: float) -> tuple[Figure, list[Axes]]:
+    """A figure with `count` panels, each of this size in inches."""
+    columns = min(columns, count)
+    rows = -(-count // columns)
+    figure = Figure((width * columns, height * rows), layout="constrained")
+    panels = [figure.add_subplot(rows, columns, i + 1) for i in range(count)]
+    for axes in panels:
+        axes.tick_params(labelsize=8)
+    return figure, panels
+
+
+def frame_picture(frame: xr.Dataset, parts: Sequence[Part]) -> Figure:
+    """A panel for each image, and one for all the curves and points."""
+    images = [part for part in parts if part.kind == "image"]
+    outlined = any(part.kind in ("curve", "points") and part.stage != TRUTH for part in parts)
+    figure, panels = grid(max(len(images) + outlined, 1), _COLUMNS, _PANEL + 0.5, _PANEL)
+    for axes, part in zip(panels, images, strict=False):
+        draw_image(axes, frame, part, parts)
+        axes.set_title("True scene" if part.stage == TRUTH else part.stage, fontsize=10)
+    if outlined:
+        draw_outlines(panels[-1], frame, parts)
+    if panels[-1].get_legend_handles_labels()[0]:
+        figure.legend(
+            *panels[-1].get_legend_handles_labels(),
+            loc="outside lower center",
+            ncols=4,
+            fontsize=8,
+            frameon=False,
+        )
+    return figure
+
+
+def draw_image(axes: Axes, frame: xr.Dataset, part: Part, parts: Sequence[Part]) -> None:
+    """Images of one quantity share their colours. True curves and points are drawn on top."""
+    image = frame[part.variable]
+    units = image.attrs.get("units", "1")
+    factor = shown_in(units)[1]
+    alike = [_real(frame[other.variable].values) for other in parts if other.name == part.name]
+    seen = np.concatenate([values[np.isfinite(values)] for values in alike]) * factor
+    y, x = (frame[dim] for dim in image.dims)
+    mesh = axes.pcolormesh(
+        1e3 * x.values,
+        1e3 * y.values,
+        _real(image.values) * factor,
+        cmap=image.attrs.get("colours", "viridis"),
+        vmin=seen.min() if seen.size else None,
+        vmax=seen.max() if seen.size else None,
+    )
+    bar = axes.figure.colorbar(mesh, ax=axes, shrink=0.8)
+    bar.set_label(labelled(part.name, units), fontsize=8)
+    bar.ax.tick_params(labelsize=8)
+    for other in parts:
+        if other.stage == TRUTH and other.kind in ("curve", "points"):
+            points = _points(frame, other)
+            style = "-" if other.kind == "curve" else "+"
+            axes.plot(*points, style, color=RED, linewidth=1.2, label="True scene")
+    if y.attrs.get("positive") == "down":
+        axes.invert_yaxis()
+    _millimetres(axes)
+
+
+def draw_outlines(axes: Axes, frame: xr.Dataset, parts: Sequence[Part]) -> None:
+    """The truth in grey, earlier stages dashed, and the last stage solid."""
+    for part in parts:
+        if part.kind not in ("curve", "points"):
+            continue
+        points, last = _points(frame, part), part.variable == part.name
+        if part.stage == TRUTH and part.kind == "curve":
+            axes.fill(*points, color=GREY, label="True scene", zorder=1)
+        elif part.stage == TRUTH:
+            axes.plot(*points, "o", color=GREY, markersize=12, label="True scene", zorder=1)
+        else:
+            style = {"curve": ("--", "-"), "points": ("x", "+")}[part.kind][last]
+            colour, width = (BLUE, 1.8) if last else (ORANGE, 1.0)
+            axes.plot(*points, style, color=colour, lw=width, label=part.stage, zorder=2 + last)
+    axes.margins(0.15)
+    axes.grid(alpha=0.3)
+    axes.set_axisbelow(True)
+    axes.set_adjustable("datalim")
+    _millimetres(axes)
+
+
+def trends(series: xr.Dataset, suspect: Array, limits: Mapping[str, float]) -> Figure:
+    """Each number against the frame, with suspect frames in red."""
+    figure, panels = grid(len(series.data_vars), 2, 4.6, 1.9)
+    for axes, (name, values) in zip(panels, series.data_vars.items(), strict=True):
+        units = values.attrs.get("units", "1")
+        numbers = values.values * shown_in(units)[1]
+        shown = _extremes(numbers)
+        marker = "." if len(numbers) <= 100 else ""
+        axes.plot(shown + 1, numbers[shown], color=BLUE, linewidth=1, marker=marker)
+        flagged = np.flatnonzero(suspect)
+        flagged = flagged[:: len(flagged) // _MAX_POINTS + 1]
+        axes.plot(flagged + 1, numbers[flagged], ".", color=RED)
+        if name in limits:
+            axes.axhline(limits[str(name)], color=RED, linewidth=0.8, linestyle=":")
+        axes.set_title(labelled(str(name), units), fontsize=9, loc="left")
+        axes.set_xlabel("Frame", fontsize=8)
+        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+    return figure
+
+
+def training_curves(histories: Mapping[str, Mapping[str, list[float]]]) -> Figure:
+    figure, panels = grid(len(histories), _COLUMNS, 3.6, 2.6)
+    for axes, (method, history) in zip(panels, histories.items(), strict=True):
+        for name, losses in history.items():
+            axes.semilogy(np.arange(len(losses)) + 1, losses, label=name)
+        axes.set_title(method, fontsize=10)
+        axes.set_xlabel("Epoch", fontsize=8)
+        axes.set_ylabel("Loss", fontsize=8)
+        axes.tick_params(which="minor", labelsize=8)
+        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+        axes.legend(fontsize=8, frameon=False)
+    return figure
+
+
+def raw_picture(frame: xr.DataArray) -> Figure:
+    """The values of one raw frame, in the order in which they are stored."""
+    figure, (axes,) = grid(1, 1, 8, 3.2)
+    units = frame.attrs.get("units", "1")
+    values = _real(frame.values).ravel() * shown_in(units)[1]
+    shown = _extremes(values)
+    axes.plot(shown + 1, values[shown], color=BLUE, linewidth=0.8)
+    axes.set_xlabel(f"Value number, by {', then '.join(map(str, frame.dims))}", fontsize=9)
+    magnitude = ", magnitude" if np.iscomplexobj(frame.values) else ""
+    axes.set_ylabel(labelled(str(frame.name), units) + magnitude, fontsize=9)
+    return figure
+
+
+def _extremes(values: Array) -> Array:
+    """Indices that keep the highs and lows of a series too long to draw."""
+    if len(values) <= _MAX_POINTS:
+        return np.arange(len(values))
+    runs = np.array_split(np.arange(len(values)), _MAX_POINTS // 2)
+    return np.unique([run[pick(values[run])] for run in runs for pick in (np.argmin, np.argmax)])
+
+
+def _real(values: Array) -> Array:
+    return np.abs(values) if np.iscomplexobj(values) else values
+
+
+def _points(frame: xr.Dataset, part: Part) -> Array:
+    points = 1e3 * frame[part.variable].values
+    if part.kind == "curve":
+        # A boundary is the trigonometric interpolant of its vertices, however few they are.
+        spectrum, count = np.fft.rfft(points, axis=0, norm="forward"), len(points)
+        spectrum[-1] /= 2 - count % 2
+        points = np.fft.irfft(spectrum, max(256, 2 * count), axis=0, norm="forward")
+        points = np.concatenate([points, points[:1]])
+    return points.T
+
+
+def _millimetres(axes: Axes) -> None:
+    axes.set_aspect("equal")
+    axes.set_xlabel("x (mm)", fontsize=9)
+    axes.set_ylabel("y (mm)", fontsize=9)

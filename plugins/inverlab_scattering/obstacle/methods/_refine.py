@@ -14,6 +14,7 @@ import numpy as np
 from inverlab.arrays import Complex, Floats
 from inverlab.errors import InputError
 from inverlab_scattering.obstacle import curves, nystrom
+from inverlab_scattering.obstacle.methods._cavities import hollowed
 from inverlab_scattering.obstacle.physics import disc, strength
 from inverlab_scattering.obstacle.rig import TURN, ObstacleRig
 
@@ -28,6 +29,8 @@ _SETTLED = 0.3
 _MAX_PHASE = 1.5
 """Radians of the shortest wave that a point may move in one step."""
 _MIN_NECK = 0.01
+_CLEARLY_BETTER = 0.9
+"""Another start wins only if it leaves under this share of the residual."""
 
 
 @dataclass(frozen=True)
@@ -70,9 +73,14 @@ class Refiner:
         if best is None or best.level > self._expected:
             # The start may have been in the wrong valley. A disc commits to no detail.
             again = self._fit(disc(start.mean(), float(start.std()), len(start)), field, 3.0)
-            if again is not None and (best is None or again.level < 0.8 * best.level):
+            if again is not None and (best is None or again.level < _CLEARLY_BETTER * best.level):
                 best = again
-        return start if best is None else best.curve
+        if best is None:
+            return start
+        dug = hollowed(best.curve, TURN / self.wavenumbers[-1])
+        rivals = [state for curve in dug if (state := self._fit(curve, field, 1.0))]
+        rival = min(rivals, key=lambda state: state.level, default=best)
+        return rival.curve if rival.level < _CLEARLY_BETTER * best.level else best.curve
 
     def _fit(self, start: Complex, field: Complex, looseness: float) -> _State | None:
         fit, state = _Fit(self, start, field, looseness), None

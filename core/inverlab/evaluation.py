@@ -99,7 +99,8 @@ def evaluate(
     truth = _compete(rig, list(entrants.values()), count, progress)
     figures = {name: xr.concat(each.figures, "frame") for name, each in entrants.items()}
     models = {name: each.chain.stages[-1].model for name, each in entrants.items()}
-    table = xr.concat(list(figures.values()), xr.DataArray(list(figures), dims="method"))
+    # Not "method", which is a keyword of xarray's `sel`.
+    table = xr.concat(list(figures.values()), xr.DataArray(list(figures), dims="algorithm"))
     evaluation = Evaluation(
         rig=rig.plain(),
         methods={name: _summary(rig, figures[name], entrants[name].seconds) for name in entrants},

@@ -87,8 +87,11 @@ def _direct_gain(geometry: Geometry, empty: Complex) -> Complex:
     """One gain a frequency, from the receivers that face each transmitter's main lobe."""
     angles = geometry.receivers.antennas().angles - geometry.transmitters.antennas().angles[:, None]
     facing = np.where(geometry.pairs(), -np.cos(angles), -np.inf)
-    opposite = facing >= facing.max() - 1e-9
-    return (empty / direct_field(geometry))[:, opposite].mean(axis=1)[:, None, None]
+    # Of two receivers that face it equally, the louder is the one on its beam's axis.
+    loudness = np.where(facing >= facing.max() - 1e-9, np.abs(empty).sum(axis=0), 0)
+    t = np.flatnonzero(loudness.any(axis=1))
+    gains = (empty / direct_field(geometry))[:, t, loudness[t].argmax(axis=1)]
+    return gains.mean(axis=1)[:, None, None] if t.size else np.zeros((len(empty), 1, 1), complex)
 
 
 def _antenna_levels(values: Complex) -> dict[str, Array]:

@@ -18,7 +18,7 @@ from inverlab_scattering.obstacle.methods._cavities import hollowed
 from inverlab_scattering.obstacle.physics import disc, strength
 from inverlab_scattering.obstacle.rig import TURN, ObstacleRig
 
-_FLOOR = 3e-4
+_FLOOR = 1e-4
 """About the fast solver's error."""
 _INDEPENDENT = 1000
 """The most values n that count as independent. On a dense scan, errors are mostly shared."""

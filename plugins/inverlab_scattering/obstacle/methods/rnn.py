@@ -19,8 +19,8 @@ class RnnOptions(CurveLearning):
     """Passes over the training set."""
     batch: int = Field(128, ge=1, le=65_536)
     """Samples in each step."""
-    rate: float = Field(1e-3, gt=0, le=1)
-    """Adam's largest step."""
+    rate: float = Field(8e-3, gt=0, le=1)
+    """Adam's largest step. The published 0.001 needs several times the epochs."""
     units: int = Field(96, ge=1, le=2048)
     """The size of the cell's state."""
 

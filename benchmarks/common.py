@@ -1,10 +1,16 @@
 """What the benchmarks share: their folder, their tables, and how they meet or miss a target."""
 
 import os
+import subprocess
 import sys
+import time
 from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+import psutil
 
 import inverlab
 from inverlab.rig import Rig
@@ -24,6 +30,33 @@ def data_folder() -> Path:
     if "INVERLAB_DATA" not in os.environ:
         sys.exit("Set INVERLAB_DATA to the folder of measured data; see docs/development.md.")
     return Path(os.environ["INVERLAB_DATA"])
+
+
+@dataclass(frozen=True)
+class Cost:
+    wall: float
+    cpu: float
+    peak: float
+    """Bytes resident in all the processes together."""
+
+    def __str__(self) -> str:
+        return f"{self.wall:.1f} s, {self.cpu:.1f} CPU s, {self.peak / 1e6:.0f} MB"
+
+
+def measured(*words: object) -> Cost:
+    """What one inverlab command costs, with the processes that it starts."""
+    before, began, peak = os.times(), time.perf_counter(), 0
+    command = [sys.executable, "-m", "inverlab_cli", *map(str, words)]
+    process = psutil.Popen(command, stdout=subprocess.DEVNULL)
+    while process.poll() is None:
+        with suppress(psutil.Error):
+            family = [process, *process.children(recursive=True)]
+            peak = max(peak, sum(each.memory_info().rss for each in family))
+        time.sleep(0.05)
+    if process.returncode:
+        sys.exit(f"inverlab {words[0]} failed.")
+    cpu = sum(os.times()[2:4]) - sum(before[2:4])
+    return Cost(time.perf_counter() - began, cpu, peak)
 
 
 class Targets:

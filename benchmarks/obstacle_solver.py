@@ -4,13 +4,13 @@ Both solve the same discrete equations, so their errors should agree. Exits with
 is under three times as fast in any job, or less accurate.
 """
 
-import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial
 
 import numpy as np
+from common import Targets
 from scipy import special
 from scipy.linalg import lapack
 from threadpoolctl import threadpool_limits
@@ -136,9 +136,9 @@ def best_rates(solvers: list[Callable[[], Complex]]) -> Floats:
     return SHAPES / seconds.min(axis=0)
 
 
-def main() -> int:
+def main() -> None:
     print("job           nodes    NumPy/s   ours/s   ratio   NumPy error   our error")
-    passed = True
+    ratios, excess = [], []
     for job in JOBS:
         curves = job.size * random_shapes()
         exact = numpy_field(job, curves, 256)
@@ -152,10 +152,14 @@ def main() -> int:
                 f"{job.name:13} {nodes:5} {slow:10.0f} {fast:8.0f} {fast / slow:7.1f} "
                 f"{theirs:13.1e} {ours:11.1e}"
             )
-            passed &= bool(fast >= TARGET * slow and ours <= 2 * theirs + 1e-12)
-    return 0 if passed else 1
+            ratios.append(fast / slow)
+            excess.append(ours / (theirs + 1e-12))
+    targets = Targets()
+    targets.at_least("least speed ratio", min(ratios), TARGET)
+    targets.at_most("greatest error ratio", max(excess), 2)
+    targets.finish()
 
 
 if __name__ == "__main__":
     with threadpool_limits(1):
-        sys.exit(main())
+        main()

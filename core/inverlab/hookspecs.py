@@ -27,11 +27,15 @@ def modality() -> Modality[Any]:
 
 
 @_hookspec
-def acquire(rig: Rig, instruments: Instruments, progress: Progress) -> Iterator[xr.Dataset]:
+def acquire(
+    rig: Rig, instruments: Instruments, reference: str | None, progress: Progress
+) -> Iterator[xr.Dataset]:
     """Yield raw data without end. The core opens, stops and closes the instruments.
 
     A block holds whole frames. If the raw layout has `scanned` dimensions, it instead holds one
-    piece of a frame, with a scalar coordinate for each of them.
+    piece of a frame, with a scalar coordinate for each of them. Whole frames may come with their
+    arrival `time` in nanoseconds, and the frames `lost` just before each. `reference` names the
+    calibration reference on the bench, if there is one.
     """
 
 

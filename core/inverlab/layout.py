@@ -57,6 +57,8 @@ class Layout:
     """True for each value of one frame that the rig measures. The others are NaN."""
     scanned: tuple[str, ...] = ()
     """The dimensions that a slow acquisition steps through, one piece of a frame at a time."""
+    counters: tuple[str, ...] = ()
+    """Counts of link trouble that come with each raw frame, such as `skipped_bytes`."""
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -88,9 +88,11 @@ class ModalityPlugin:
     _hooks: pluggy.HookRelay
 
     def acquire(
-        self, rig: Rig, instruments: Instruments, progress: Progress
+        self, rig: Rig, instruments: Instruments, reference: str | None, progress: Progress
     ) -> Iterator[xr.Dataset]:
-        blocks = self._hooks.acquire(rig=rig, instruments=instruments, progress=progress)
+        blocks = self._hooks.acquire(
+            rig=rig, instruments=instruments, reference=reference, progress=progress
+        )
         if blocks is None:
             raise InputError(f"The {rig.modality} modality reads files only: use inverlab ingest.")
         return blocks

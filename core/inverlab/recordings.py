@@ -53,6 +53,8 @@ class Recording(BaseModel):
     ending: str = "recovered after a crash"
     """`complete`, or else how the run ended."""
     damaged_records: int = 0
+    counts: dict[str, int] = {}
+    """Totals of `lost` frames and of the layout's counters."""
     software: str = Field(default_factory=lambda: version("inverlab"))
 
 
@@ -62,6 +64,7 @@ class _JournalHeader(BaseModel):
     recording: Recording
     name: str
     scanned: tuple[str, ...]
+    counters: tuple[str, ...]
 
 
 def new_path(rig: Rig, recording: Recording, label: str) -> Path:
@@ -86,7 +89,9 @@ class Recorder:
         self._lock = _lock(self._journal)
         self._lock.acquire()
         blank = layout.wrap(np.zeros((1, *layout.shape), layout.dtype)).merge(static)
-        header = _JournalHeader(recording=recording, name=layout.name, scanned=layout.scanned)
+        header = _JournalHeader(
+            recording=recording, name=layout.name, scanned=layout.scanned, counters=layout.counters
+        )
         content = netcdf.to_bytes("journal", header, blank)
         self._writer = JournalWriter(self._journal, content, _record(blank, header))
         self._places = {
@@ -95,6 +100,8 @@ class Recorder:
         }
         self.pieces = 0
         """Pieces journalled. A whole frame is one piece unless the layout is scanned."""
+        self.lost = 0
+        """Frames that the instrument sent, but that did not arrive whole."""
 
     def add(self, block: xr.Dataset, limit: int) -> None:
         """Journal a block, but no more than `limit` pieces in all."""
@@ -103,8 +110,17 @@ class Recorder:
         for dim, places in self._places.items():
             piece = piece * len(places) + places[block.variables[dim].values.item()]
         values = values[None] if self._places else values[: limit - self.pieces]
-        frames = (self.pieces + np.arange(len(values))) // self._layout.pieces
-        self._writer.append(frames, piece, values)
+        beside = {
+            name: block.variables[name].values.reshape(-1)[: len(values)]
+            for name in ("time", "lost", *self._layout.counters)
+            if name in block.variables
+        }
+        lost = self.lost + np.cumsum(beside.get("lost", np.zeros(len(values), int)))
+        frames = (self.pieces + np.arange(len(values))) // self._layout.pieces + lost
+        counters = np.array([beside[name] for name in self._layout.counters]).T
+        times = beside["time"].astype(np.int64) if "time" in beside else None
+        self._writer.append(frames, piece, values, times, counters.reshape(len(values), -1))
+        self.lost = int(lost[-1])
         self.pieces += len(values)
 
     def seal(self, ending: str) -> Path | None:
@@ -163,7 +179,7 @@ def _release(lock: FileLock) -> None:
 
 def _record(blank: xr.Dataset, header: _JournalHeader) -> np.dtype[Any]:
     frame = blank[header.name].isel(dict.fromkeys(("frame", *header.scanned), 0))
-    return record_type(frame.dtype, frame.shape)
+    return record_type(frame.dtype, frame.shape, len(header.counters))
 
 
 def _seal(journal: Path, ending: str | None) -> Path | None:
@@ -187,6 +203,8 @@ def _seal(journal: Path, ending: str | None) -> Path | None:
             block = _assemble(records, blank, header, previous)
             checksum = zlib.crc32(block[header.name].values.tobytes(), checksum)
             previous = records["frame"][-1]
+            for name in "lost", *header.counters:
+                recording.counts[name] = recording.counts.get(name, 0) + int(block[name].sum())
             yield block
         recording.damaged_records = reader.damaged
 
@@ -232,4 +250,6 @@ def _assemble(
     pieces[rows, records["piece"]] = records["values"]
     frames = xr.Variable(stepped.dims, values, template.attrs).transpose(*template.dims)
     block = blank.drop_vars(header.name).assign({header.name: frames})
+    for name, counts in zip(header.counters, records["counters"].T, strict=True):
+        block[name] = variable("frame", np.add.reduceat(counts, first, dtype=np.uint32), "1")
     return timed(block, records["time"][first], np.diff(numbers, prepend=previous) - 1)

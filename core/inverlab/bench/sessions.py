@@ -100,7 +100,10 @@ class Bench:
         total, ending = frames * layout.pieces, "complete"
         recorder = Recorder(self.rig, layout, recording, static)
         try:
-            for block in self._modality.acquire(self.rig, self.instruments, self._progress):
+            blocks = self._modality.acquire(
+                self.rig, self.instruments, recording.reference, self._progress
+            )
+            for block in blocks:
                 recorder.add(block, total)
                 self._progress(label, recorder.pieces, total)
                 if recorder.pieces == total:

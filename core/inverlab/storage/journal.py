@@ -2,8 +2,8 @@
 
     magic | header length, u64 | header | CRC-32 of the header, u32 | record | record | ...
 
-A record is its sequence number, time, frame number, piece number, values and CRC-32, all
-little-endian.
+A record is its sequence number, time, frame number, piece number, counters, values and CRC-32,
+all little-endian.
 """
 
 import os
@@ -27,9 +27,10 @@ _SYNC_SECONDS = 1.0
 _READ_BYTES = 2**22
 
 
-def record_type(values: np.dtype[Any], shape: tuple[int, ...]) -> np.dtype[Any]:
+def record_type(values: np.dtype[Any], shape: tuple[int, ...], counters: int = 0) -> np.dtype[Any]:
     fields = [("sequence", "<u8"), ("time", "<i8"), ("frame", "<i8"), ("piece", "<u4")]
-    return np.dtype([*fields, ("values", values.newbyteorder("<"), shape), ("crc", "<u4")])
+    arrays = [("counters", "<u4", (counters,)), ("values", values.newbyteorder("<"), shape)]
+    return np.dtype([*fields, *arrays, ("crc", "<u4")])
 
 
 def _checksums(records: Array) -> list[int]:
@@ -47,11 +48,19 @@ class JournalWriter:
         self._sequence = 0
         self._synced = time.monotonic()
 
-    def append(self, frames: Ints, piece: int, values: Array) -> None:
+    def append(
+        self,
+        frames: Ints,
+        piece: int,
+        values: Array,
+        times: Ints | None = None,
+        counters: Ints | int = 0,
+    ) -> None:
         """One record for each frame number. They are with the system when this returns."""
         records = np.empty(len(frames), self._record)
         records["sequence"] = np.arange(self._sequence, self._sequence + len(frames))
-        records["time"] = time.time_ns()
+        records["time"] = time.time_ns() if times is None else times
+        records["counters"] = counters
         records["frame"] = frames
         records["piece"] = piece
         records["values"] = values

@@ -234,6 +234,8 @@ PRESETS: dict[str, dict[str, Any]] = {
         "noise": {"level": "5 %"},
         "calibration": {"cylinder_diameter": "1 m"},
         "training": {"samples": 60_000},
+        # One wave leaves two symmetries, not twelve, so each pass is short.
+        "methods": {"net": {"epochs": 30}},
     },
 }
 

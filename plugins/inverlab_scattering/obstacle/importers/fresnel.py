@@ -28,7 +28,7 @@ _ANTENNAS: dict[str, Any] = {
 _SETTINGS: dict[str, Any] = {
     "scenes": {"min_size": "7 mm", "max_size": "100 mm", "max_offset": "65 mm"},
     # Mostly what the model leaves out: horns are no line sources, and targets are not endless.
-    "noise": {"level": "30 %"},
+    "noise": {"level": "35 %"},
     "tolerances": {"noise": "25 %", "gain": "5 %", "position": "0.3 mm"},
     "calibration": {"gain": "direct"},
     "training": {"samples": 3000, "tests": 40},

@@ -69,12 +69,6 @@ class Projection:
     def load(cls, tensors: Mapping[str, Array]) -> Self:
         return cls(tensors["directions"], tensors["mean"], tensors["scale"])
 
-    @property
-    def noise_gain(self) -> Floats:
-        """The deviation of each input at a noise level of one. White noise stays white."""
-        on_components = np.arange(len(self.scale)) < self.directions.shape[1]
-        return on_components / self.scale / np.sqrt(2)
-
     def __call__(self, layout: Layout, view: View) -> Floats:
         components = layout.flat(view.fields) @ self.directions
         rows = [components, np.log(view.strengths), view.centres.real, view.centres.imag]

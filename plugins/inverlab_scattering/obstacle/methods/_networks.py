@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from inverlab.arrays import Floats
 from inverlab.nn.blocks import ResidualMlp
 from inverlab.nn.loop import Loss, best_device, noise_like
+from inverlab_scattering.obstacle.methods._features import Projection
 
 
 class GatedCell(nn.Module):
@@ -69,18 +70,26 @@ class CurveNet(nn.Module):
         return (self.circle + output[:, 1:] / 8) * torch.exp(output[:, :1].clamp(-16, 16) / 4)
 
 
-def curve_loss(noise_gain: Floats, max_noise: float) -> Loss:
+def curve_loss(project: Projection, values: int, max_noise: float) -> Loss:
     """RMS distance between the curves over the true radius, under noise of a random level.
 
-    `noise_gain` is the deviation of each feature at a noise level of one.
+    `values` is the number of complex values measured at each frequency.
     """
-    gain = torch.tensor(noise_gain, dtype=torch.float32, device=best_device())
+    mean, scale = (
+        torch.tensor(each, dtype=torch.float32, device=best_device())
+        for each in (project.mean, project.scale)
+    )
+    count = project.directions.shape[1]
 
     def loss(network: nn.Module, batch: Sequence[Tensor], generator: torch.Generator) -> Tensor:
         features, targets = batch
-        radii = targets[:, targets.shape[1] // 2 + 1]
         levels = torch.empty_like(features[:, :1]).uniform_(0, max_noise, generator=generator)
-        noisy = features + levels * gain * noise_like(features, generator)
-        return (torch.linalg.vector_norm(network(noisy) - targets, dim=1) / radii).mean()
+        rows, noise = features * scale + mean, levels / 2**0.5 * noise_like(features, generator)
+        # White noise stays white on the components. It also adds to the RMS that they are over.
+        growth = (1 + levels**2).sqrt()
+        rows[:, :count] = (rows[:, :count] + noise[:, :count]) / growth
+        rows[:, count:-2] += growth.log() + noise[:, count:-2] / values**0.5
+        errors = torch.linalg.vector_norm(network((rows - mean) / scale) - targets, dim=1)
+        return (errors / targets[:, targets.shape[1] // 2 + 1]).mean()
 
     return loss

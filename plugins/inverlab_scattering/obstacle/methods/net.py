@@ -81,7 +81,7 @@ def train(
 
     weights = fit(
         lambda: CurveNet(len(project.scale), options.width, options.depth, options.order),
-        curve_loss(project.noise_gain, options.max_noise(rig)),
+        curve_loss(project, int(rig.geometry.pairs().sum()), options.max_noise(rig)),
         arrays("train", _COPIES),
         arrays("validation", 1),
         options,

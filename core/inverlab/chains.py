@@ -45,7 +45,7 @@ class Chain:
         for stage in self.stages:
             output = stage.step(frames)
             if stage.method.spec.gives_scene:
-                output = output.assign(self._spec.derive(output).variables)
+                output = output.assign(self._spec.derive(self.rig, output).variables)
             outputs.append(output)
             if stage is not self.stages[-1]:
                 frames = frames.assign(prefixed(stage, output).variables)
@@ -79,7 +79,11 @@ class Chain:
         for stage, output in zip(self.stages, earlier, strict=False):
             result = result.assign(prefixed(stage, output).variables)
         if not whole.all():
-            result = result.where(xr.DataArray(whole, dims="frame"))
+            known = xr.DataArray(whole, dims="frame")
+            result = result.map(
+                lambda part: part.where(known, "" if part.dtype == object else np.nan),
+                keep_attrs=True,
+            )
             scores = {name: np.where(whole, score, np.nan) for name, score in scores.items()}
         return result.assign(verdict.judge(faults, scores, self.thresholds).variables)
 

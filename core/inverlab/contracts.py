@@ -8,7 +8,7 @@ from typing import Any, Generic, Literal, Protocol, TypeVar
 import xarray as xr
 from numpy.random import Generator
 
-from inverlab.arrays import Array, Bools, Floats
+from inverlab.arrays import Array, Bools, Floats, Ints
 from inverlab.devices import Instruments
 from inverlab.layout import Layout
 from inverlab.rig import Rig
@@ -33,11 +33,11 @@ class Playlist(Protocol):
     turn: int
     """Changes whenever a new frame is due."""
 
-    def frame(self) -> Array:
-        """The noise-free calibrated frame of the scene in place."""
+    def ahead(self, skip: int, count: int) -> Array:
+        """Noise-free calibrated frames, from `skip` scenes after the one in place."""
 
     def advance(self) -> None:
-        """Say that a whole frame has been measured."""
+        """Say that a whole frame has been scanned. A free-running stream need not."""
 
 
 @dataclass(frozen=True)
@@ -67,9 +67,9 @@ class Modality(Generic[R]):
     """
     faults: Callable[[R, Array], Mapping[str, Bools]]
     """Hard checks on calibrated frames: each sentence, and the frames that it holds for."""
-    derive: Callable[[xr.Dataset], xr.Dataset]
+    derive: Callable[[R, xr.Dataset], xr.Dataset]
     """The quantities that follow from scenes."""
-    score: Callable[[xr.Dataset, xr.Dataset], xr.Dataset]
+    score: Callable[[R, xr.Dataset, xr.Dataset], xr.Dataset]
     """Figures of merit for each frame, from a method's output and the true scenes."""
     right: Callable[[xr.Dataset], Bools]
     """From those figures, the frames for which a `suspect` verdict would be a false alarm."""
@@ -77,6 +77,12 @@ class Modality(Generic[R]):
     """Wire the emulators to the playlist, adding the errors that calibration must remove."""
     check_bench: Callable[[R], object] = lambda rig: None
     """Raises InputError if the rig's instruments cannot measure its geometry."""
+    kept: Callable[[R, xr.Dataset], xr.Dataset] = lambda rig, scenes: scenes
+    """Scenes as they are stored, learned from and scored against, if that is less finely."""
+    playlist: Callable[[R], xr.Dataset] | None = None
+    """What the emulated bench plays unless it is given scenes. By default, random ones."""
+    spoil: Callable[[R, Array, Generator], Mapping[str, xr.Dataset]] = lambda rig, frames, rng: {}
+    """For each fault that `evaluate` injects, what good frames become after calibration."""
     demo_frames: int = 4
 
 
@@ -133,6 +139,8 @@ class Imported:
     """Mean raw reference frames, if the file is its own calibration."""
     settings: Mapping[str, Any] | None = None
     """A rig's settings, if the file gives the geometry."""
+    times: Ints | None = None
+    """Of each frame, in nanoseconds since 1970 UTC, if the file gives them."""
 
 
 @dataclass(frozen=True)
@@ -143,3 +151,5 @@ class Importer:
     suffixes: tuple[str, ...]
     """In lower case, with the dot."""
     read: Callable[[Path, ImportOptions], Imported]
+    recognises: Callable[[Path], bool] = lambda path: True
+    """False for a file of such a suffix that should be read as a plain array instead."""

@@ -10,7 +10,7 @@ import xarray as xr
 from pydantic import BaseModel
 
 from inverlab import plugins, trials
-from inverlab.arrays import Bools
+from inverlab.arrays import Array, Bools
 from inverlab.chains import Chain
 from inverlab.errors import InputError
 from inverlab.preparation import prepare
@@ -21,7 +21,7 @@ from inverlab.report.numbers import spell, title
 from inverlab.report.pages import write_page
 from inverlab.rig import Rig
 from inverlab.rigfile import RigLike, load_rig
-from inverlab.simulation import add_noise, draw_scenes, simulate
+from inverlab.simulation import add_noise, draw_scenes, simulate, stream
 from inverlab.storage import netcdf
 from inverlab.storage.files import Stamped, stamped
 from inverlab.truth import as_truth
@@ -41,6 +41,8 @@ class Summary(BaseModel):
     """The share of right results called suspect."""
     wrong_caught: float | None
     """The share of wrong results called suspect."""
+    faults_caught: dict[str, float]
+    """For each injected fault, the share of frames called suspect."""
 
 
 class Evaluation(Stamped):
@@ -63,6 +65,8 @@ class Evaluation(Stamped):
             "False alarms": [each.false_alarms for each in summaries],
             "Wrong results caught": [each.wrong_caught for each in summaries],
         }
+        for fault in dict.fromkeys(fault for each in summaries for fault in each.faults_caught):
+            rates[f"Caught: {fault}"] = [each.faults_caught.get(fault) for each in summaries]
         for name, shares in rates.items():
             rows[name] = ["–" if share is None else f"{share:.1%}" for share in shares]
         rows["Time a frame"] = [spell(1e3 * each.seconds_per_frame, "ms") for each in summaries]
@@ -75,6 +79,7 @@ class _Contestant:
     figures: list[xr.Dataset] = field(default_factory=list)
     pictured: list[xr.Dataset] = field(default_factory=list)
     seconds: float = 0.0
+    caught: dict[str, float] = field(default_factory=dict)
 
 
 def evaluate(
@@ -103,7 +108,7 @@ def evaluate(
     table = xr.concat(list(figures.values()), xr.DataArray(list(figures), dims="algorithm"))
     evaluation = Evaluation(
         rig=rig.plain(),
-        methods={name: _summary(rig, figures[name], entrants[name].seconds) for name in entrants},
+        methods={name: _summary(rig, figures[name], entrants[name]) for name in entrants},
         models={name: model.path.name for name, model in models.items() if model},
         units={
             str(name): values.attrs["units"]
@@ -150,21 +155,33 @@ def _compete(rig: Rig, entrants: list[_Contestant], count: int, progress: Progre
         frames = add_noise(rig, simulate(rig, scenes), "evaluation", start)[layout.name].values
         for each in entrants:
             if not start:
-                each.chain(frames[:1])  # Loading and compiling are no part of a frame's time.
+                # First, so that loading and compiling are no part of a frame's time.
+                each.chain(frames[:1])
+                each.caught = _caught(each.chain, frames)
             began = time.perf_counter()
             result = each.chain(frames)
             each.seconds += time.perf_counter() - began
             kept = {name: result[name].variable for name in ("misfit", "novelty", "verdict")}
-            each.figures.append(spec.score(result, scenes).assign(kept))
+            each.figures.append(spec.score(rig, result, scenes).assign(kept))
             if start < _PICTURED:
                 earlier = tuple(f"{stage.method.name}_" for stage in each.chain.stages[:-1])
                 own = [name for name in result.data_vars if not str(name).startswith(earlier)]
                 each.pictured.append(result[own].isel(frame=slice(_PICTURED - start)))
     progress("Evaluating", count, count)
-    return draw_scenes(rig, "evaluation", range(min(_PICTURED, count)))
+    return spec.kept(rig, draw_scenes(rig, "evaluation", range(min(_PICTURED, count))))
 
 
-def _summary(rig: Rig, figures: xr.Dataset, seconds: float) -> Summary:
+def _caught(chain: Chain, frames: Array) -> dict[str, float]:
+    rig, rates = chain.rig, {}
+    spoil = plugins.modality(rig.modality).spec.spoil
+    for fault, block in spoil(rig, frames, stream(rig, "evaluation", 0, "bench")).items():
+        found = block["fault"].values if "fault" in block else None
+        verdicts = chain(block[chain.layout.name].values, found)["verdict"].values
+        rates[fault] = float(np.mean(verdicts == "suspect"))
+    return rates
+
+
+def _summary(rig: Rig, figures: xr.Dataset, entrant: _Contestant) -> Summary:
     verdicts = figures["verdict"].values
     right = plugins.modality(rig.modality).spec.right(figures)
 
@@ -173,8 +190,9 @@ def _summary(rig: Rig, figures: xr.Dataset, seconds: float) -> Summary:
 
     return Summary(
         medians=trials.medians(figures.drop_vars("verdict")),
-        seconds_per_frame=seconds / len(verdicts),
+        seconds_per_frame=entrant.seconds / len(verdicts),
         wrong=share(~right),
         false_alarms=share(verdicts[right] == "suspect"),
         wrong_caught=share(verdicts[~right] == "suspect"),
+        faults_caught=entrant.caught,
     )

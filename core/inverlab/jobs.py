@@ -8,6 +8,7 @@ from inverlab.bench.emulated import ScenePlaylist, instruments_of
 from inverlab.bench.sessions import check_request, session
 from inverlab.errors import InputError
 from inverlab.progress import Progress
+from inverlab.recordings import Recording
 from inverlab.results import calibration_for
 from inverlab.rigfile import load_rig
 from inverlab.storage import netcdf
@@ -38,7 +39,7 @@ def validate(job: Job) -> None:
         raise InputError("With --recording, leave out --sim, --scenes, --frames and --note.")
     else:
         with netcdf.reading(job.recording, "recording") as stored:
-            calibration_for(rig, stored)
+            calibration_for(rig, Recording.model_validate(stored.metadata), stored.static())
 
 
 def preflight(job: Job) -> None:

@@ -1,6 +1,6 @@
 """The shape of a rig's frames: where Datasets become arrays, and arrays Datasets."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -59,6 +59,10 @@ class Layout:
     """The dimensions that a slow acquisition steps through, one piece of a frame at a time."""
     counters: tuple[str, ...] = ()
     """Counts of link trouble that come with each raw frame, such as `skipped_bytes`."""
+    labels: Sequence[Mapping[tuple[int, ...], int]] = ()
+    """Ways to name a table's columns: each from the numbers in a name to a value's flat index."""
+    plausible: tuple[float, float] = (0, np.inf)
+    """Where the largest value of a file must lie, in SI units. Outside, its unit is wrong."""
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -84,16 +84,16 @@ class Recorder:
 
     def __init__(self, rig: Rig, layout: Layout, recording: Recording, static: xr.Dataset) -> None:
         self._layout = layout
-        self._journal = new_path(rig, recording, recording.source).with_suffix(".journal")
-        self._journal.parent.mkdir(exist_ok=True)
-        self._lock = _lock(self._journal)
+        self.journal = new_path(rig, recording, recording.source).with_suffix(".journal")
+        self.journal.parent.mkdir(exist_ok=True)
+        self._lock = _lock(self.journal)
         self._lock.acquire()
         blank = layout.wrap(np.zeros((1, *layout.shape), layout.dtype)).merge(static)
         header = _JournalHeader(
             recording=recording, name=layout.name, scanned=layout.scanned, counters=layout.counters
         )
         content = netcdf.to_bytes("journal", header, blank)
-        self._writer = JournalWriter(self._journal, content, _record(blank, header))
+        self._writer = JournalWriter(self.journal, content, _record(blank, header))
         self._places = {
             dim: {label: i for i, label in enumerate(layout.coords[dim].values.tolist())}
             for dim in layout.scanned
@@ -127,9 +127,34 @@ class Recorder:
         """The recording, or None if nothing was measured."""
         try:
             self._writer.close()
-            return _seal(self._journal, ending)
+            return _seal(self.journal, ending)
         finally:
             _release(self._lock)
+
+
+class Tail:
+    """The newest frames of a run that is under way. It takes no lock, so it cannot stall one."""
+
+    def __init__(self, journal: Path) -> None:
+        self._reader = JournalReader(journal)
+        self.stored = netcdf.from_bytes(journal, self._reader.header)
+        self._header = _JournalHeader.model_validate(self.stored.metadata)
+        self._blank = self.stored.load()
+        self.recording = self._header.recording
+        self.frames = 0
+        """Whole frames in the journal at the last look."""
+
+    def newest(self, pieces: int, most: int) -> tuple[Array, xr.Dataset] | None:
+        """Up to `most` frames of `pieces` records that no call has given, and their numbers."""
+        record, seen = _record(self._blank, self._header), self.frames
+        self.frames = self._reader.count(record) // pieces
+        if (first := max(seen, self.frames - most)) >= self.frames:
+            return None
+        before = min(first, 1)
+        records = self._reader.part(record, first * pieces - before, self.frames * pieces)
+        previous = records["frame"][0] if before else -1
+        block = _assemble(records[before:], self._blank, self._header, previous)
+        return np.unique(records["frame"][before:]), block
 
 
 def recover(folder: RigLike) -> list[Path]:

@@ -80,38 +80,42 @@ def reconstruct(
     return result.assign_coords(labels).assign_attrs(metadata=metadata.model_dump_json())
 
 
-def calibration_for(rig: Rig, stored: netcdf.Stored) -> tuple[Rig, InForce]:
+def calibration_for(rig: Rig, recording: Recording, static: xr.Dataset) -> tuple[Rig, InForce]:
     """The rig that made a recording, and its calibration. Refuses if `rig` cannot use it."""
-    recording = Recording.model_validate(stored.metadata)
     if changed := difference(recording.rig, rig.pick("modality", "geometry")):
-        raise InputError(f"{stored.path} is for another rig: it has {changed}.")
+        raise InputError(f"The recording is for another rig: it has {changed}.")
     # How it was calibrated is a fact about the recording, whatever the rig file says today.
     calibration = recording.rig["calibration"] | {"max_age": rig.calibration.max_age}
     changes = {"calibration": calibration, "method": rig.method, "methods": {}}
     made_by = build_rig(recording.rig | changes, rig.workspace)
-    return made_by, in_force(made_by, recording, stored.static()).require()
+    return made_by, in_force(made_by, recording, static).require()
 
 
 def reconstruct_recording(rig: Rig, path: Path, method: str | None, progress: Progress) -> Path:
     """Stream a recording through a method into a result file, and give that file's path."""
     with netcdf.reading(path, "recording") as stored:
-        made_by, calibration = calibration_for(rig, stored)
+        recording, static = Recording.model_validate(stored.metadata), stored.static()
+        calibration_for(rig, recording, static)  # Before the seconds that a model takes to load.
         chain = prepare(rig, method, progress, learn=False)
-        metadata = _describe(chain)
-        metadata.recording = recording = Recording.model_validate(stored.metadata)
-        metadata.source, metadata.recording_file = recording.source, path.name
-        metadata.calibration = calibration.trail()
+        read, metadata = Reader(chain, recording, static), _describe(chain)
+        metadata.recording, metadata.recording_file = recording, path.name
+        metadata.source, metadata.calibration = recording.source, read.calibration.trail()
         metadata.verdicts = verdicts = Counter[str]()
+        names = [str(name) for name, values in stored.lazy.items() if "frame" in values.dims]
 
         def blocks() -> Iterator[xr.Dataset]:
             progress("Reconstructing", 0, stored.frames)
-            for block in _results(chain, stored, made_by, calibration, recording.source):
-                verdicts.update(block["verdict"].values)
+            last = -1
+            for block in stored.blocks(read.raw.block, names):
+                numbers = last + np.cumsum(1 + block["lost"].values)
+                result, last = read(block, numbers), numbers[-1]
+                verdicts.update(result["verdict"].values)
                 progress("Reconstructing", verdicts.total(), stored.frames)
-                yield block
+                yield result
 
         target = rig.workspace / "results" / f"{stamped(metadata.methods[-1])}.nc"
-        return netcdf.write(target, "result", metadata, blocks())
+        truths = [str(name) for name in static.data_vars]
+        return netcdf.write(target, "result", metadata, blocks(), compress=truths)
 
 
 def _describe(chain: Chain) -> Result:
@@ -126,29 +130,39 @@ def _describe(chain: Chain) -> Result:
     )
 
 
-def _results(
-    chain: Chain, stored: netcdf.Stored, made_by: Rig, calibration: InForce, source: Source
-) -> Iterator[xr.Dataset]:
-    spec = plugins.modality(made_by.modality).spec
-    raw, calibrate = spec.raw(made_by), spec.calibrate(made_by, calibration.means())
-    truth, expires = truth_in(stored.static()), calibration.expires(made_by)
-    start, previous = 0, np.full((1, *raw.shape), np.nan, raw.dtype)
-    for block in stored.blocks(raw.block, [raw.name, "lost"]):
-        values, frames = block[raw.name].values, calibrate(block)
+class Reader:
+    """Turns blocks of one recording into blocks of its result."""
+
+    def __init__(self, chain: Chain, recording: Recording, static: xr.Dataset) -> None:
+        self._chain, self._live = chain, recording.source != "file"
+        made_by, self.calibration = calibration_for(chain.rig, recording, static)
+        self._spec = spec = plugins.modality(made_by.modality).spec
+        self.raw = spec.raw(made_by)
+        self._calibrate = spec.calibrate(made_by, self.calibration.means())
+        self._expires = self.calibration.expires(made_by)
+        self._previous = np.full((1, *self.raw.shape), np.nan, self.raw.dtype)
+        self._truth = truth_in(static)
+        if self._truth is not None:
+            scenes = self._truth.rename(scene="frame")
+            self._truth = scenes.assign(spec.derive(chain.rig, scenes).variables)
+
+    def __call__(self, block: xr.Dataset, numbers: Array) -> xr.Dataset:
+        """`numbers` count the frames from the recording's start, with those that were lost."""
+        values, frames = block[self.raw.name].values, self._calibrate(block)
         faults: Array = np.full(len(values), "", object)
-        if source != "file":
-            rows = raw.flat(np.concatenate([previous, values]))
+        if self._live:
+            rows = self.raw.flat(np.concatenate([self._previous, values]))
             faults[(rows[1:] == rows[:-1]).all(axis=1)] = STUCK
-            if expires:
-                faults[block["time"].values > np.datetime64(expires.replace(tzinfo=None))] = EXPIRED
+            if self._expires:
+                limit = np.datetime64(self._expires.replace(tzinfo=None))
+                faults[block["time"].values > limit] = EXPIRED
+        self._previous = values[-1:]
         faults[block["lost"].values > 0] = LOST
         if "fault" in frames:
             faults = np.where(frames["fault"].values != "", frames["fault"].values, faults)
-        result = chain(frames[chain.layout.name].values, faults)
-        numbers = start + np.cumsum(1 + block["lost"].values) - 1
-        if truth is not None:
-            scenes = truth.isel(scene=numbers % truth.sizes["scene"]).rename(scene="frame")
-            known = as_truth(scenes.assign(spec.derive(scenes).variables))
-            result = result.assign(spec.score(result, scenes).variables).assign(known.variables)
-        yield result.assign_coords(time=block.variables["time"])
-        start, previous = numbers[-1] + 1, values[-1:]
+        result = self._chain(frames[self._chain.layout.name].values, faults)
+        if self._truth is not None:
+            scenes = self._truth.isel(frame=numbers % self._truth.sizes["frame"])
+            result = result.assign(self._spec.score(self._chain.rig, result, scenes).variables)
+            result = result.assign(as_truth(scenes).variables)
+        return result.assign_coords(time=block.variables["time"])

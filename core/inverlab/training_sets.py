@@ -28,6 +28,7 @@ STORED: tuple[Split, ...] = ("test", "threshold", "validation", "train")
 
 _SHARD_VALUES = 2**21
 _SHARD_FRAMES = 1000
+_SCENE_BYTES = 2**24
 
 
 class Plan(BaseModel):
@@ -159,11 +160,16 @@ def _single(dtype: np.dtype[Any]) -> np.dtype[Any]:
 
 
 def _make_shard(rig: Rig, folder: Path, shard: Shard) -> int:
+    spec, parts = plugins.modality(rig.modality).spec, []
     # One thread, as sums split over threads would make the last bits depend on the machine.
     with threadpool_limits(1):
-        scenes = draw_scenes(rig, shard.split, range(shard.start, shard.stop))
-        data = simulate(rig, scenes).merge(scenes)
+        step = _SCENE_BYTES // draw_scenes(rig, shard.split, [shard.start]).nbytes + 1
+        for start in range(shard.start, shard.stop, step):
+            scenes = draw_scenes(rig, shard.split, range(start, min(start + step, shard.stop)))
+            parts.append(simulate(rig, scenes).assign(spec.kept(rig, scenes).variables))
+    data = xr.concat(parts, "frame")
     data = data.map(lambda values: values.astype(_single(values.dtype)), keep_attrs=True)
     # Another process that makes the same shard makes the same values.
-    netcdf.write(folder / shard.name, "training shard", shard, [data], replace=True)
+    path = folder / shard.name
+    netcdf.write(path, "training shard", shard, [data], replace=True, compress=spec.scene)
     return shard.stop - shard.start

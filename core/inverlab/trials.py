@@ -72,6 +72,6 @@ def _figures(
             output = chain.outputs(frames)[-1]
             scores = chain.scores(output, frames[chain.layout.name].values, novelty)
             figures = {name: variable("frame", values, "1") for name, values in scores.items()}
-            parts.append(spec.score(output, block).assign(figures))
+            parts.append(spec.score(chain.rig, output, block).assign(figures))
     progress(label, total, total)
     return xr.concat(parts, "frame")

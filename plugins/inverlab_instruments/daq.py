@@ -10,6 +10,8 @@ from inverlab.arrays import Floats, Ints
 from inverlab.devices import Driver, InstrumentSettings
 
 PICOFARAD = 1e-12
+MAX_VALUES = {"ect-stream": 255}
+"""In a frame, for the drivers whose protocol has a limit."""
 
 _FASTEST_BAUD = 10**9
 _HURRY = 1000
@@ -47,13 +49,12 @@ class Batch:
     """(n,) packets that were seen to begin, but failed a check."""
     skipped: Ints
     """(n,) bytes thrown away, including those of rejected packets."""
+    clipped: Ints
+    """(n,) values at an end of the converter's range."""
 
 
 class Daq(Driver, Protocol):
     """A connected board. `make_safe` and `close` end any recording."""
-
-    full_scale: tuple[float, float] | None
-    """The lowest and highest farads that the wire format can carry, if it has limits."""
 
     def frames(self, count: int, reference: bool) -> Iterator[Batch]:
         """Endless frames of `count` values, none of them left over from before this call.

@@ -16,7 +16,7 @@ from numpy.polynomial import chebyshev
 from scipy import special
 
 from inverlab.arrays import Complex, Floats
-from inverlab_scattering.compiling import helper, kernel
+from inverlab.numerics.compiling import helper, kernel
 
 _SPLIT = 8.0  # Power series serve below this argument, and Hankel's expansion above it.
 _BLOCK = 128  # A block whose arguments all lie on one side of the split skips the other formula.

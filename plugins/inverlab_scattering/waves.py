@@ -13,7 +13,7 @@ import numpy as np
 
 from inverlab.arrays import Complex, Floats
 from inverlab_scattering.bessel import bessel, cos_sin
-from inverlab_scattering.compiling import helper, kernel
+from inverlab.numerics.compiling import helper, kernel
 
 _CHUNK_PAIRS = 2**13  # Keeps the intermediate arrays in the cache.
 

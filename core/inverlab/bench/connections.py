@@ -13,7 +13,7 @@ from inverlab.rig import Rig
 
 
 @contextmanager
-def connected(rig: Rig, playlist: ScenePlaylist | None) -> Iterator[dict[str, Driver]]:
+def connected(rig: Rig, playlist: ScenePlaylist | None, hurry: bool) -> Iterator[dict[str, Driver]]:
     """The rig's drivers by role. With a playlist, they are connected to emulators."""
     roles = instruments_of(rig)
     with interruptible(), ExitStack() as stack:
@@ -22,7 +22,8 @@ def connected(rig: Rig, playlist: ScenePlaylist | None) -> Iterator[dict[str, Dr
         else:
             name = f"emulated:{rig.workspace.resolve()}"
             stack.enter_context(locks.holding(name, "The emulated bench", rig.workspace))
-            roles = {role: settings.hurried() for role, settings in roles.items()}
+            if hurry:
+                roles = {role: settings.hurried() for role, settings in roles.items()}
             for role, address in stack.enter_context(serving(rig, playlist, roles)).items():
                 roles[role] = roles[role].model_copy(update={"address": address})
         drivers: dict[str, Driver] = {}

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from os import PathLike
+from typing import get_type_hints
 
 import numpy as np
 import xarray as xr
@@ -26,41 +27,43 @@ class ScenePlaylist:
     def __init__(self, rig: Rig, scenes: ScenesLike | None) -> None:
         spec = plugins.modality(rig.modality).spec
         self.given = scenes is not None
-        if scenes is None:
+        if scenes is None and spec.playlist:
+            scenes = spec.playlist(rig)
+        elif scenes is None:
             scenes = draw_scenes(rig, "bench", range(DEFAULT_SCENES))
         elif not isinstance(scenes, xr.Dataset):
             scenes = netcdf.open(scenes)
         # Simulated now, so that a bad scene is an error here and not inside an emulator.
         self._frames = simulate(rig, scenes)[spec.frames(rig).name].values
-        scenes = scenes[list(spec.scene)]
+        scenes = spec.kept(rig, scenes[list(spec.scene)])
         self._scenes = scenes if "frame" in scenes.dims else scenes.expand_dims("frame")
-        self._position = 0
-        # Each run has fresh noise, yet the same commands in a new folder give the same data.
-        self.rng = stream(rig, "bench", len(list(rig.workspace.glob("recordings/*.nc"))), "bench")
-        self.reference: str | None = None
-        self.turn = 0
+        self._rig = rig
+        self.position = self.turn = 0
+        self.place(None)
 
     def __len__(self) -> int:
         return len(self._frames)
 
-    def frame(self) -> Array:
-        return self._frames[self._position]
+    def ahead(self, skip: int, count: int) -> Array:
+        return self._frames[(self.position + skip + np.arange(count)) % len(self)]
 
     def advance(self) -> None:
         if self.reference is None:
-            self._position = (self._position + 1) % len(self)
+            self.position += 1
         self.turn += 1
 
     def place(self, reference: str | None) -> None:
         """Put a reference on the bench, or go back to the scenes."""
+        # Each recording has fresh noise, yet the same commands in a new folder give the same data.
+        made = len(list(self._rig.workspace.glob("recordings/*.nc")))
+        self.rng = stream(self._rig, "bench", made, "bench")
         self.reference = reference
         self.turn += 1
 
-    def coming(self, frames: int) -> xr.Dataset:
-        """The scenes of the next frames, up to one loop of them."""
-        return self._scenes.isel(
-            frame=(self._position + np.arange(min(frames, len(self)))) % len(self)
-        )
+    def coming(self, frames: int | None) -> xr.Dataset:
+        """The scenes of the next frames, and of any lost among them, up to one loop."""
+        count = len(self) if frames is None else min(2 * frames + 100, len(self))
+        return self._scenes.isel(frame=(self.position + np.arange(count)) % len(self))
 
 
 def instruments_of(rig: Rig) -> dict[str, InstrumentSettings]:
@@ -69,6 +72,13 @@ def instruments_of(rig: Rig) -> dict[str, InstrumentSettings]:
             "The rig has no instruments. Add them to rig.toml, or use a recording: "
             f"inverlab run {rig.workspace} --recording FILE"
         )
+    for role, settings in roles.items():
+        wanted = get_type_hints(plugins.load("driver", settings.driver).__init__).get("settings")
+        if isinstance(wanted, type) and not isinstance(settings, wanted):
+            raise InputError(
+                f"instruments.{role}.driver = {settings.driver!r} is another kind of instrument. "
+                "inverlab plugins says what each driver is, and which presets there are."
+            )
     plugins.modality(rig.modality).spec.check_bench(rig)
     return roles
 

@@ -1,7 +1,7 @@
 """A session at the bench: connect and lock once, then calibrate and acquire."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -68,6 +68,10 @@ class Bench:
         check_request(frames, note)
         if frames is None:
             frames = len(self._playlist) if self._playlist and self._playlist.given else 1
+        return self.record(frames, note, lambda journal: None)
+
+    def record(self, frames: int | None, note: str, started: Callable[[Path], object]) -> Path:
+        """As `acquire`, but `started` gets the journal's path. With no `frames`, Ctrl-C ends it."""
         recording = self._describe(note)
         calibration = in_force(self.rig, recording)
         for problem in calibration.problems.values():
@@ -76,7 +80,7 @@ class Bench:
         static = calibration.variables(self._modality.spec.raw(self.rig))
         if self._playlist is not None:
             static = static.merge(as_truth(self._playlist.coming(frames)).rename(frame="scene"))
-        return self._record(recording, frames, static)
+        return self._record(recording, frames, static, started)
 
     def _describe(self, note: str = "", reference: str | None = None) -> Recording:
         if not self.instruments:
@@ -92,32 +96,45 @@ class Bench:
             reference=reference,
         )
 
-    def _record(self, recording: Recording, frames: int, static: xr.Dataset) -> Path:
-        if self._playlist is not None:
-            self._playlist.place(recording.reference)
+    def _record(
+        self,
+        recording: Recording,
+        frames: int | None,
+        static: xr.Dataset,
+        started: Callable[[Path], object] = lambda journal: None,
+    ) -> Path:
+        if (playlist := self._playlist) is not None:
+            playlist.place(recording.reference)
+        first = playlist.position if playlist else 0
         layout = self._modality.spec.raw(self.rig)
         label = f"Measuring {recording.reference}" if recording.reference else "Acquiring"
-        total, ending = frames * layout.pieces, "complete"
+        total, ending = (frames or MAX_FRAMES) * layout.pieces, "complete"
         recorder = Recorder(self.rig, layout, recording, static)
         try:
+            started(recorder.journal)
             blocks = self._modality.acquire(
                 self.rig, self.instruments, recording.reference, self._progress
             )
             for block in blocks:
                 recorder.add(block, total)
-                self._progress(label, recorder.pieces, total)
+                if frames:
+                    self._progress(label, recorder.pieces, total)
                 if recorder.pieces == total:
                     break
             else:
                 raise InstrumentError("The instruments stopped giving data.")
         except BaseException as error:
-            ending = "interrupted" if isinstance(error, KeyboardInterrupt) else f"failed: {error}"
-            raise
+            stopped = isinstance(error, KeyboardInterrupt)
+            if frames or not (stopped and recorder.pieces):
+                ending = "interrupted" if stopped else f"failed: {error}"
+                raise
         finally:
             with shielded():
                 try:
                     make_safe(self.instruments)
                 finally:
+                    if playlist and not recording.reference:
+                        playlist.position = first + recorder.pieces // layout.pieces + recorder.lost
                     path = recorder.seal(ending)
                     if path and ending != "complete":
                         log.warning("What was measured is kept in %s", path)
@@ -127,9 +144,17 @@ class Bench:
 
 @contextmanager
 def session(
-    rig: RigLike, *, sim: bool = False, scenes: ScenesLike | None = None, progress: Progress = bars
+    rig: RigLike,
+    *,
+    sim: bool = False,
+    scenes: ScenesLike | None = None,
+    hurry: bool = True,
+    progress: Progress = bars,
 ) -> Iterator[Bench]:
-    """Lock and connect the rig's instruments, or with `sim` their emulators showing `scenes`."""
+    """Lock and connect the rig's instruments, or with `sim` their emulators showing `scenes`.
+
+    Without `hurry`, emulators keep the pace of real instruments.
+    """
     rig = load_rig(rig)
     instruments_of(rig)
     if scenes is not None and not sim:
@@ -138,7 +163,7 @@ def session(
     for message in [*faults, *(f"Recovered {path} from a run that died." for path in recovered)]:
         log.warning(message)
     playlist = ScenePlaylist(rig, scenes) if sim else None
-    with connected(rig, playlist) as drivers:
+    with connected(rig, playlist, hurry) as drivers:
         bench = Bench(rig, drivers, playlist, progress)
         try:
             yield bench

@@ -58,11 +58,16 @@ def frame_picture(frame: xr.Dataset, parts: Sequence[Part]) -> Figure:
 
 
 def draw_image(axes: Axes, frame: xr.Dataset, part: Part, parts: Sequence[Part]) -> None:
-    """Images of one quantity share their colours. True curves and points are drawn on top."""
+    """Images of one quantity share their colours. True curves and points are drawn on top.
+
+    An image may name its `colours` and their `colour_range` in attributes.
+    """
     image = frame[part.variable]
     units = image.attrs.get("units", "1")
     factor = shown_in(units)[1]
     alike = [_real(frame[other.variable].values) for other in parts if other.name == part.name]
+    if "colour_range" in image.attrs:
+        alike = [np.array(image.attrs["colour_range"])]
     seen = np.concatenate([values[np.isfinite(values)] for values in alike]) * factor
     y, x = (frame[dim] for dim in image.dims)
     mesh = axes.pcolormesh(

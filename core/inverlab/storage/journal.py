@@ -107,3 +107,12 @@ class JournalReader:
                 self.damaged += count - len(sound) + bool(torn)
                 if len(sound):
                     yield sound
+
+    def count(self, record: np.dtype[Any]) -> int:
+        """Whole records so far."""
+        return (self._path.stat().st_size - self._start) // record.itemsize
+
+    def part(self, record: np.dtype[Any], start: int, stop: int) -> Array:
+        """Records that a live writer has finished, and that so need no check."""
+        offset = self._start + start * record.itemsize
+        return np.fromfile(self._path, record, stop - start, offset=offset)

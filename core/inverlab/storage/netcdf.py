@@ -1,7 +1,7 @@
 """netCDF-4 files that are written and read a block of frames at a time."""
 
 import json
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Collection, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from io import BytesIO
@@ -22,6 +22,7 @@ PARTS = "re_im"
 """The trailing dimension of complex values, which MATLAB and the netCDF library can both read."""
 
 MAX_LOADED_BYTES = 2**33
+_EAGER_BYTES = 2**27
 _CHUNK_BYTES = 2**19
 
 
@@ -32,23 +33,25 @@ def write(
     blocks: Iterable[xr.Dataset],
     *,
     replace: bool = False,
+    compress: Collection[str] = (),
 ) -> Path:
     """Join blocks along `frame` in a new file. Variables without `frame` are written once.
 
-    `metadata` is read after the last block, so it may count what passes.
+    `metadata` is read after the last block, so it may count what passes. `compress` names
+    variables that have large even areas.
     """
     with publishing(path, replace=replace) as temporary:
-        _write(temporary, kind, metadata, blocks)
+        _write(temporary, kind, metadata, blocks, compress)
     return path
 
 
 def to_bytes(kind: str, metadata: BaseModel, data: xr.Dataset) -> bytes:
-    _write(buffer := BytesIO(), kind, metadata, [data])
+    _write(buffer := BytesIO(), kind, metadata, [data], ())
     return buffer.getvalue()
 
 
 def _write(
-    target: Path | BytesIO, kind: str, metadata: BaseModel, blocks: Iterable[xr.Dataset]
+    target: Path | BytesIO, kind: str, metadata: BaseModel, blocks: Iterable[xr.Dataset], compress: Collection[str]
 ) -> None:
     with h5netcdf.File(target, "w") as file:
         file.dimensions["frame"] = None
@@ -61,7 +64,7 @@ def _write(
                 if name in growing:
                     growing[name][start:stop] = _encode(variable).values
                 elif name not in file.variables:
-                    stored = _create(file, str(name), _encode(variable))
+                    stored = _create(file, str(name), _encode(variable), name in compress)
                     if "frame" in variable.dims:
                         growing[name] = stored
             start = stop
@@ -90,13 +93,15 @@ def _encode(variable: xr.Variable) -> xr.Variable:
     return xr.Variable(dims, values, attrs, fastpath=True)
 
 
-def _create(file: Any, name: str, variable: xr.Variable) -> Any:
+def _create(file: Any, name: str, variable: xr.Variable, compress: bool) -> Any:
     for dim, size in variable.sizes.items():
         if dim not in file.dimensions:
             file.dimensions[dim] = size
     text = variable.dtype == object
     # HDF5 has no checksum for text of varying length, or for a scalar.
     options: dict[str, Any] = {"fletcher32": not text and variable.ndim > 0}
+    if compress and variable.ndim > 2 and variable.shape[-1] > 2:
+        options |= {"compression": "gzip", "compression_opts": 1}
     if "frame" in variable.dims:
         rows = _CHUNK_BYTES * len(variable) // max(variable.nbytes, 1)
         options["chunks"] = (max(1, min(rows, len(variable))), *variable.shape[1:])
@@ -144,6 +149,13 @@ class Stored:
         for start in range(0, self.frames, size):
             yield self.load(slice(start, start + size), names)
 
+    def whole(self) -> xr.Dataset:
+        """Everything. In a large file, real values stay on disk until they are used."""
+        if self.lazy.nbytes <= _EAGER_BYTES:
+            return self.load()
+        folded = [str(name) for name, values in self.lazy.items() if PARTS in values.dims]
+        return self.lazy.assign(self.load(names=folded).variables).drop_encoding()
+
     def _load(self, data: xr.Dataset) -> xr.Dataset:
         if data.nbytes > MAX_LOADED_BYTES:
             raise InputError(
@@ -184,7 +196,7 @@ def open(path: str | PathLike[str]) -> xr.Dataset:
     Its `metadata` attribute is JSON text.
     """
     with reading(path) as stored:
-        return stored.load()
+        return stored.whole()
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from inverlab.devices import EMULATOR_MARK
 from inverlab_instruments.emulation.parser import Command, ScpiError, header_pattern, parse
-from inverlab_instruments.emulation.server import Fault, listen
+from inverlab_instruments.emulation.server import Fault, answer_lines, listen
 
 ERROR_QUEUE_DEPTH = 20
 
@@ -42,7 +42,7 @@ class ScpiEmulator:
 
     @contextmanager
     def serve(self, port: int = 0) -> Iterator[str]:
-        with listen(self._answer, self.faults, port) as bound:
+        with listen(lambda client: answer_lines(client, self._answer, self.faults), port) as bound:
             yield f"TCPIP::127.0.0.1::{bound}::SOCKET"
 
     def queue_error(self, error: ScpiError) -> None:

@@ -1,4 +1,4 @@
-"""A line protocol on a loopback socket.
+"""Emulated links on a loopback socket.
 
 One event loop serves every client, so messages run in the order of their arrival: a command on an
 abandoned connection cannot overtake the RF-off that follows it on a new one.
@@ -16,13 +16,16 @@ from inverlab.errors import InverlabError
 
 LONGEST_LINE = 65536
 
+Conversation = Callable[[socket.socket], Awaitable[None]]
+"""Serves one client until it leaves."""
+
 Answer = Callable[[str | None], Awaitable[bytes]]
 """Gives the reply to a line, or no bytes. None stands for a line that was too long."""
 
 
 @dataclass(frozen=True)
 class Fault:
-    """Spoils the reply to the next line that contains `when`, once. The line still runs."""
+    """Spoils the reply to the next message that contains `when`, once. The message still runs."""
 
     when: str
     delay: float = 0.0
@@ -38,7 +41,7 @@ class Fault:
 
 
 @contextmanager
-def listen(answer: Answer, faults: list[Fault], port: int) -> Iterator[int]:
+def listen(converse: Conversation, port: int) -> Iterator[int]:
     """Serve from a thread while the context lasts, and give the port."""
     try:
         listener = socket.create_server(("127.0.0.1", port))
@@ -49,7 +52,7 @@ def listen(answer: Answer, faults: list[Fault], port: int) -> Iterator[int]:
     listener.setblocking(False)
     loop = asyncio.SelectorEventLoop()
     stop = asyncio.Event()
-    serving = _accept(listener, answer, faults, stop)
+    serving = _accept(listener, converse, stop)
     thread = threading.Thread(target=loop.run_until_complete, args=[serving], daemon=True)
     thread.start()
     try:
@@ -61,16 +64,20 @@ def listen(answer: Answer, faults: list[Fault], port: int) -> Iterator[int]:
         listener.close()
 
 
-async def _accept(
-    listener: socket.socket, answer: Answer, faults: list[Fault], stop: asyncio.Event
-) -> None:
+async def _accept(listener: socket.socket, converse: Conversation, stop: asyncio.Event) -> None:
     loop = asyncio.get_running_loop()
     clients: dict[asyncio.Task[None], socket.socket] = {}
+
+    async def serve(client: socket.socket) -> None:
+        with suppress(OSError):
+            client.setblocking(False)
+            client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            await converse(client)
 
     def admit() -> None:
         with suppress(OSError):
             client, _ = listener.accept()
-            task = loop.create_task(_converse(client, answer, faults))
+            task = loop.create_task(serve(client))
             clients[task] = client
             task.add_done_callback(lambda done: clients.pop(done).close())
 
@@ -83,37 +90,39 @@ async def _accept(
     await asyncio.gather(*tasks, return_exceptions=True)
 
 
-async def _converse(client: socket.socket, answer: Answer, faults: list[Fault]) -> None:
-    loop = asyncio.get_running_loop()
+async def answer_lines(client: socket.socket, answer: Answer, faults: list[Fault]) -> None:
     unread = b""
-    with suppress(OSError):
-        client.setblocking(False)
-        client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        while received := await loop.sock_recv(client, LONGEST_LINE):
-            *lines, unread = (unread + received).split(b"\n")
-            # Keep just enough of an overlong line to know it for one when it ends.
-            unread = unread[: LONGEST_LINE + 1]
-            for line in lines:
-                text = line.decode("ascii", "replace")
-                fault = next((fault for fault in faults if fault.when in text), None)
-                if fault is not None:
-                    faults.remove(fault)
-                reply = await answer(text if len(line) <= LONGEST_LINE else None)
-                if fault is None:
-                    await loop.sock_sendall(client, reply)
-                    continue
-                await _send_spoilt(client, reply, fault)
-                if fault.drop:
-                    return
-            # Socket calls that need not wait never yield, so a busy client would starve the rest.
-            await asyncio.sleep(0)
+    while received := await asyncio.get_running_loop().sock_recv(client, LONGEST_LINE):
+        *lines, unread = (unread + received).split(b"\n")
+        # Keep just enough of an overlong line to know it for one when it ends.
+        unread = unread[: LONGEST_LINE + 1]
+        for line in lines:
+            text = line.decode("ascii", "replace")
+            fault = due(faults, text)
+            await send(client, await answer(text if len(line) <= LONGEST_LINE else None), fault)
 
 
-async def _send_spoilt(client: socket.socket, reply: bytes, fault: Fault) -> None:
+def due(faults: list[Fault], message: str) -> Fault | None:
+    """Take the fault, if any, that waits for this message."""
+    fault = next((fault for fault in faults if fault.when in message), None)
+    if fault is not None:
+        faults.remove(fault)
+    return fault
+
+
+async def send(client: socket.socket, reply: bytes, fault: Fault | None) -> None:
+    loop = asyncio.get_running_loop()
+    if fault is None:
+        await loop.sock_sendall(client, reply)
+        # Socket calls that need not wait never yield, so a busy client would starve the rest.
+        await asyncio.sleep(0)
+        return
     await asyncio.sleep(fault.delay)
     reply = reply if fault.reply is None else fault.reply
     reply = reply[: 0 if fault.drop and fault.cut is None else fault.cut]
     piece = fault.piece or len(reply) or 1
     for start in range(0, len(reply), piece):
-        await asyncio.get_running_loop().sock_sendall(client, reply[start : start + piece])
+        await loop.sock_sendall(client, reply[start : start + piece])
         await asyncio.sleep(0.001)
+    if fault.drop:
+        raise ConnectionAbortedError

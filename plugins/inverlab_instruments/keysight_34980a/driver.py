@@ -16,7 +16,7 @@ def _listed(channels: Iterable[int]) -> str:
 
 
 class Switch34980A:
-    """A `Switch`."""
+    """A switch mainframe with RF multiplexers or relay matrices."""
 
     def __init__(self, settings: SwitchSettings) -> None:
         self._settings = settings

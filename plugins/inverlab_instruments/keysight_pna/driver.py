@@ -12,7 +12,7 @@ _MOST_PASSES = 4  # With error correction on, one trigger sweeps once from each 
 
 
 class Pna:
-    """A `Vna`."""
+    """A vector network analyser."""
 
     def __init__(self, settings: VnaSettings) -> None:
         self._settings = settings

@@ -83,6 +83,17 @@ def faults(rig: ObstacleRig, fields: Complex) -> dict[str, Bools]:
     return found
 
 
+def spoil(rig: ObstacleRig, fields: Complex, rng: np.random.Generator) -> dict[str, xr.Dataset]:
+    """The faults that `evaluate` injects."""
+    hit = np.arange(fields.shape[3]) == rng.integers(fields.shape[3], size=(len(fields), 1, 1, 1))
+    spoilt = {
+        "dead receiver": fields * ~hit,
+        "one receiver 90° late": fields * np.where(hit, 1j, 1),
+        "conjugated field": np.conj(fields),
+    }
+    return {name: frame_layout(rig).wrap(values) for name, values in spoilt.items()}
+
+
 def _direct_gain(geometry: Geometry, empty: Complex) -> Complex:
     """One gain a frequency, from the receivers that face each transmitter's main lobe."""
     angles = geometry.receivers.antennas().angles - geometry.transmitters.antennas().angles[:, None]

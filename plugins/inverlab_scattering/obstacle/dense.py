@@ -14,7 +14,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from inverlab.arrays import Complex, Ints
-from inverlab_scattering.compiling import helper, kernel
+from inverlab.numerics.compiling import helper, kernel
 
 _WIDTH = 8  # Columns in a strip. One row's partial sums then take eight 256-bit registers.
 _LANES = 2 * _WIDTH

@@ -35,7 +35,7 @@ def emulate(rig: ObstacleRig, playlist: Playlist, emulators: Instruments) -> Non
 
     @lru_cache(1)
     def readings(turn: int) -> Array:
-        field = np.nan_to_num(playlist.frame()) if playlist.reference is None else cylinder
+        field = cylinder if playlist.reference else np.nan_to_num(playlist.ahead(0, 1)[0])
         noise = level * np.minimum(strength(field), strength(cylinder))
         field = field * (playlist.reference != "empty") + noise * complex_normal(
             playlist.rng, field.shape

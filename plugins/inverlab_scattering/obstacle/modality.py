@@ -28,11 +28,12 @@ def modality() -> Modality[ObstacleRig]:
         references=calibrate.references,
         calibrate=calibrate.calibrate,
         faults=calibrate.faults,
-        derive=score.derive,
-        score=score.score,
+        derive=lambda rig, scenes: score.derive(scenes),
+        score=lambda rig, output, scenes: score.score(output, scenes),
         right=score.right,
         emulate=emulate,
         check_bench=check_bench,
+        spoil=calibrate.spoil,
     )
 
 

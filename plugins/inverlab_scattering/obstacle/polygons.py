@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from inverlab.arrays import Bools, Complex, Floats
-from inverlab_scattering.compiling import helper, kernel
+from inverlab.numerics.compiling import helper, kernel
 
 
 @helper

@@ -1,8 +1,8 @@
-"""How this package compiles its loops.
+"""How loops are compiled.
 
-A kernel calls only helpers of its own file, because Numba's cache does not notice a change to a
-callee in another one. Nothing is compiled with fast-math, so a loop's vector body and its scalar
-remainder round alike, and no value depends on its place in a batch.
+A kernel calls only `simd` and helpers of its own file, because Numba's cache does not notice a
+change to a callee in another one. Nothing is compiled with fast-math, so a loop's vector body and
+its scalar remainder round alike, and no value depends on its place in a batch.
 """
 
 from numba import njit

@@ -1,0 +1,1 @@
+"""Electrical capacitance tomography: what fills a pipe, from electrodes around it."""

@@ -1,0 +1,1 @@
+"""The Keysight E4980A LCR meter."""

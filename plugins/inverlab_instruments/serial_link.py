@@ -1,0 +1,92 @@
+"""The link to an instrument on a serial port, or on a socket that stands for one."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import serial
+from serial.urlhandler import protocol_socket
+
+from inverlab.devices import InstrumentSettings
+from inverlab.errors import BusyError, InstrumentError
+
+_MOST_BYTES = 2**18
+_PAUSES = (1e-4, 4e-3)
+
+
+class _Socket(protocol_socket.Serial):
+    """pyserial's own discards what arrives as it opens, and sleeps for 0.3 s as it closes."""
+
+    def reset_input_buffer(self) -> None:
+        """A new connection holds nothing old."""
+
+    def close(self) -> None:
+        if self.is_open:
+            self.is_open = False
+            self._socket.close()  # type: ignore[attr-defined]
+
+
+class SerialLink:
+    """8 data bits, no parity, 1 stop bit. It opens on first use, with nothing old in its buffer."""
+
+    def __init__(self, settings: InstrumentSettings, baud: int, model: str) -> None:
+        self.timeout = settings.timeout
+        self._address, self._baud, self._model = settings.address, baud, model
+        self._port: serial.SerialBase | None = None
+
+    def fault(self, cause: str) -> InstrumentError:
+        """An error that names this instrument."""
+        return InstrumentError(f"{self._model} at {self._address}: {cause}.")
+
+    def silence(self) -> InstrumentError:
+        return self.fault(
+            f"timeout: the port was silent for {self.timeout:.3g} s. "
+            "Check that the instrument is on, and that this is its port"
+        )
+
+    def write(self, message: bytes) -> None:
+        with self._using() as port:
+            port.write(message)
+
+    def read(self, patience: float) -> bytes:
+        """All that has arrived, once anything has; nothing if `patience` seconds pass first."""
+        deadline, pause = time.monotonic() + patience, _PAUSES[0]
+        with self._using() as port:
+            # Never blocking: a read that waits loses what it holds if the cable is pulled.
+            while not (data := port.read(_MOST_BYTES)) and time.monotonic() < deadline:
+                time.sleep(pause)
+                pause = min(2 * pause, _PAUSES[1])
+        return bytes(data)
+
+    def close(self) -> None:
+        port, self._port = self._port, None
+        if port is not None:
+            with suppress(Exception):
+                port.close()
+
+    @contextmanager
+    def _using(self) -> Iterator[serial.SerialBase]:
+        port = self._port = self._port or self._open()
+        try:
+            yield port
+        except Exception as error:
+            # By system, that is a SerialException, an OSError or a termios.error.
+            self.close()
+            raise self.fault(f"disconnected. Was the cable unplugged? ({error})") from error
+
+    def _open(self) -> serial.SerialBase:
+        if not self._address:
+            raise InstrumentError(f"The {self._model} has no address. Give it one in the rig.")
+        opener = _Socket if self._address.lower().startswith("socket://") else serial.serial_for_url
+        try:
+            return opener(
+                self._address, self._baud, timeout=0, write_timeout=self.timeout, exclusive=True
+            )
+        except Exception as error:
+            if "exclusively lock" in str(error):
+                raise BusyError(f"{self._address} is in use by another program.") from error
+            cause = getattr(error.__context__, "strerror", None) or error
+            raise self.fault(
+                f'cannot open the port: {cause}. Write it as "/dev/ttyUSB0", "COM3" or '
+                '"socket://host:port"'
+            ) from error

@@ -36,6 +36,48 @@ def acquire(folder: Path, frames: int | None, sim: bool, scenes: Path | None, no
 
 @click.command()
 @console.folder
+@console.sim
+@click.option("--frames", type=int, help="By default, until Ctrl-C.")
+@console.method
+@console.scenes
+@console.note
+@click.option("--port", type=click.IntRange(0, 65_535), default=0, help="By default, a free one.")
+def live(
+    folder: Path,
+    sim: bool,
+    frames: int | None,
+    method: str | None,
+    scenes: Path | None,
+    note: str,
+    port: int,
+) -> None:
+    """Record, and show the newest frame on a page served on loopback."""
+    from inverlab import jobs
+    from inverlab.progress import bars
+    from inverlab_cli.live.viewer import viewing
+
+    job = jobs.Job(folder.absolute(), sim, None, frames, method, scenes, note)
+    jobs.preflight(job)
+    rig = inverlab.load_rig(folder)
+    inverlab.train(rig, method)
+    jobs.take_references(job, bars)
+    with (
+        viewing(rig.workspace, method or rig.method, port) as viewer,
+        inverlab.session(rig, sim=sim, scenes=scenes, hurry=False) as bench,
+    ):
+
+        def started(journal: Path) -> None:
+            viewer.follow(journal)
+            path = journal.with_suffix(".nc")
+            text = f"Page:      {viewer.url}\nRecording: {path}\nCtrl-C ends it."
+            console.show({"url": viewer.url, "path": path}, text)
+
+        bench.calibration().require()
+        bench.record(frames, note, started)
+
+
+@click.command()
+@console.folder
 @console.scenes
 @click.option("--reference", help="Put this calibration reference on the bench, not the scenes.")
 @click.option(

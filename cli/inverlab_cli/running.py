@@ -14,7 +14,7 @@ from inverlab_cli import console
 if TYPE_CHECKING:
     from inverlab.jobs import Job
 
-DEMO_MODALITY = "obstacle"
+DEMO_MODALITY = "ect"
 
 
 @click.command()

@@ -11,6 +11,7 @@ from inverlab import plugins
 from inverlab.calibration import InForce, Reference, check_name
 from inverlab.contracts import Imported, Importer, ImportOptions
 from inverlab.errors import InputError
+from inverlab.plain import frames as plain
 from inverlab.recordings import Recording, ReferenceUsed, new_path, timed
 from inverlab.rig import Rig
 from inverlab.rigfile import FILE_NAME, RigLike, build_rig, load_rig, write_rig
@@ -45,14 +46,14 @@ def ingest(
     plugins.modality(modality)
     options, read = ImportOptions(reference, unit, frequency), []
     for path in map(existing, files):
-        imported = _importer(modality, path).read(path, options)
+        imported = _read(modality, rig, path, options)
         if imported.settings is not None:
             own = build_rig({**imported.settings, "modality": modality}, workspace)
             rig = rig or own
             if changed := difference(own.setup(), rig.setup()):
                 raise InputError(f"{path} has {changed}. Ingest it into a folder of its own.")
         if rig is None:
-            raise InputError(f"{path} gives no geometry. First run: inverlab init {modality} DIR")
+            raise _no_geometry(modality, path)
         read.append((path, imported))
     if rig is None or not read:
         raise InputError("Name at least one file to ingest.")
@@ -63,14 +64,23 @@ def ingest(
     return [_store(rig, path, imported, reference, note) for path, imported in read]
 
 
-def _importer(modality: str, path: Path) -> Importer:
+def _read(modality: str, rig: Rig | None, path: Path, options: ImportOptions) -> Imported:
+    """By the modality's own importer for such a file, or else as a plain array."""
     names = plugins.names("importer", modality)
     importers: list[Importer] = [plugins.load("importer", name, modality) for name in names]
     for importer in importers:
-        if path.suffix.lower() in importer.suffixes:
-            return importer
-    known = ", ".join(suffix for importer in importers for suffix in importer.suffixes if suffix)
-    raise InputError(f"{path}: the {modality} importers read only these files: {known or 'none'}.")
+        if path.suffix.lower() in importer.suffixes and (not rig or importer.recognises(path)):
+            return importer.read(path, options)
+    if path.suffix.lower() not in plain.SUFFIXES:
+        known = {suffix for each in importers for suffix in each.suffixes} | {*plain.SUFFIXES}
+        raise InputError(f"{path}: {modality} reads only {', '.join(sorted(known - {''}))} files.")
+    if rig is None:
+        raise _no_geometry(modality, path)
+    return plain.read(path, plugins.modality(modality).spec.raw(rig), options)
+
+
+def _no_geometry(modality: str, path: Path) -> InputError:
+    return InputError(f"{path} gives no geometry. First run: inverlab init {modality} DIR")
 
 
 def _store(rig: Rig, path: Path, imported: Imported, reference: str | None, note: str) -> Path:
@@ -90,8 +100,7 @@ def _store(rig: Rig, path: Path, imported: Imported, reference: str | None, note
     own = InForce({name: Reference(used, mean) for name, mean in imported.references.items()}, {})
     recording.calibration = own.trail()
     count = len(imported.frames)
-    frames = timed(
-        layout.wrap(imported.frames), np.full(count, time.time_ns()), np.zeros(count, int)
-    )
+    times = np.full(count, time.time_ns()) if imported.times is None else imported.times
+    frames = timed(layout.wrap(imported.frames), times, np.zeros(count, int))
     data = frames.merge(own.variables(layout))
     return netcdf.write(new_path(rig, recording, path.stem), "recording", recording, [data])

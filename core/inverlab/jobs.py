@@ -50,12 +50,17 @@ def preflight(job: Job) -> None:
             bench.calibration().require()
 
 
-def measure(job: Job, progress: Progress) -> Path:
-    """Acquire a recording that can be calibrated. An emulated bench takes its own references."""
-    with session(job.folder, sim=job.sim, scenes=job.scenes, progress=progress) as bench:
-        if job.sim:
+def take_references(job: Job, progress: Progress) -> None:
+    """Those that an emulated bench lacks. A real one needs a person."""
+    if job.sim:
+        with session(job.folder, sim=True, scenes=job.scenes, progress=progress) as bench:
             for reference in bench.calibration().problems:
                 bench.calibrate(reference)
-        else:
-            bench.calibration().require()
+
+
+def measure(job: Job, progress: Progress) -> Path:
+    """Acquire a recording that can be calibrated. An emulated bench takes its own references."""
+    take_references(job, progress)
+    with session(job.folder, sim=job.sim, scenes=job.scenes, progress=progress) as bench:
+        bench.calibration().require()
         return bench.acquire(job.frames, job.note)

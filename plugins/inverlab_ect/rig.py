@@ -171,7 +171,7 @@ class EctRig(Rig):
     tolerances: Tolerances = Tolerances()
     instruments: EctInstruments = EctInstruments()
     calibration: Calibration = Calibration(frames=100)
-    training: Training = Training(samples=150_000, trials=2000, tests=500)
+    training: Training = Training(samples=100_000, trials=2000, tests=500)
     display: Display = Display()
     wiring: Wiring = Wiring()
 

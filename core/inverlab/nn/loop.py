@@ -11,11 +11,13 @@ import safetensors
 import safetensors.torch
 import torch
 from torch import Tensor, nn
+from torch.optim import AdamW, Optimizer
 
 from inverlab.arrays import Array
 from inverlab.contracts import Weights
 from inverlab.errors import InputError
 from inverlab.learning import Learning
+from inverlab.nn.muon import Muon
 from inverlab.progress import Progress
 from inverlab.storage.files import publishing
 
@@ -29,6 +31,15 @@ def best_device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
+def quick_dtype() -> torch.dtype:
+    """bfloat16 where the device has it, and else float32."""
+    if torch.cuda.is_available():
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = torch.cpu._is_avx512_bf16_supported()
+    return torch.bfloat16 if native else torch.float32
+
+
 def fit(
     build: Callable[[], nn.Module],
     loss: Loss,
@@ -40,8 +51,11 @@ def fit(
     checkpoint: Path,
     progress: Progress,
     label: str,
+    orthogonal: bool = False,
 ) -> Weights:
     """Minimise `loss` by Adam, with a rate that warms up and then falls as a cosine.
+
+    With `orthogonal`, matrices take Muon's steps instead, which pays with batches of about 1000.
 
     `train` and `validation` are arrays with one row a sample. If `checkpoint` exists, training
     resumes from it and ends exactly where an unbroken run would.
@@ -50,11 +64,11 @@ def fit(
     with torch.random.fork_rng([]):
         torch.manual_seed(seed)
         network = build().to(device)
-    optimiser = torch.optim.AdamW(
-        network.parameters(), options.rate, weight_decay=options.decay, fused=True
+    optimisers = _optimisers(network, options, orthogonal)
+    history = _resume(checkpoint, network, optimisers)
+    train_on, check_on = (
+        [torch.as_tensor(array, device=device) for array in split] for split in (train, validation)
     )
-    history = _resume(checkpoint, network, optimiser)
-    train_on, check_on = ([torch.tensor(a, device=device) for a in s] for s in (train, validation))
     steps = math.ceil(len(train_on[0]) / options.batch)
     saved = time.monotonic()
     for epoch in range(len(history["train"]), options.epochs):
@@ -66,11 +80,12 @@ def fit(
         for step, rows in enumerate(order.tensor_split(steps), epoch * steps):
             along = (step + 1) / (options.epochs * steps + 1)
             pace = min(along / 0.03, 1) * (1 + math.cos(math.pi * along)) / 2
-            optimiser.param_groups[0]["lr"] = options.rate * pace
             value = loss(network, [tensor[rows] for tensor in train_on], generator)
-            optimiser.zero_grad()
+            network.zero_grad()
             value.backward()
-            optimiser.step()
+            for optimiser in optimisers:
+                optimiser.param_groups[0]["lr"] = options.rate * pace
+                optimiser.step()
             total += value.detach()
         history["train"].append(total.item() / steps)
         # The same noise in every epoch, so that the curve shows the network and not the draw.
@@ -80,7 +95,7 @@ def fit(
             checkpoint.unlink(missing_ok=True)
             raise InputError(f"{label} diverged in epoch {epoch + 1}. Lower the method's rate.")
         if time.monotonic() - saved >= CHECKPOINT_SECONDS:
-            _save(checkpoint, network, optimiser, history)
+            _save(checkpoint, network, optimisers, history)
             saved = time.monotonic()
     progress(label, options.epochs, options.epochs)
     return Weights({name: t.cpu().numpy() for name, t in network.state_dict().items()}, history)
@@ -104,6 +119,17 @@ def noise_like(like: Tensor, generator: torch.Generator) -> Tensor:
     return torch.empty_like(like).normal_(generator=generator)
 
 
+def _optimisers(network: nn.Module, options: Learning, orthogonal: bool) -> list[Optimizer]:
+    if not orthogonal:
+        return [AdamW(network.parameters(), options.rate, weight_decay=options.decay, fused=True)]
+    matrices = [parameter for parameter in network.parameters() if parameter.ndim == 2]
+    others = [parameter for parameter in network.parameters() if parameter.ndim != 2]
+    return [
+        AdamW(others, options.rate, weight_decay=0, fused=True),
+        Muon(matrices, options.rate, options.decay, quick_dtype()),
+    ]
+
+
 def _generator(seed: int, stream: int, device: torch.device) -> torch.Generator:
     state = np.random.SeedSequence([seed, stream]).generate_state(1)
     return torch.Generator(device).manual_seed(int(state[0]))
@@ -121,19 +147,20 @@ def _mean_loss(
 def _save(
     path: Path,
     network: nn.Module,
-    optimiser: torch.optim.Optimizer,
+    optimisers: list[Optimizer],
     history: dict[str, list[float]],
 ) -> None:
     tensors = {f"network.{name}": tensor for name, tensor in network.state_dict().items()}
-    for index, state in optimiser.state_dict()["state"].items():
-        tensors |= {f"{index}.{name}": tensor for name, tensor in state.items()}
+    for number, optimiser in enumerate(optimisers):
+        for index, state in optimiser.state_dict()["state"].items():
+            tensors |= {f"{number}-{index}.{name}": tensor for name, tensor in state.items()}
     tensors = {name: tensor.contiguous() for name, tensor in tensors.items()}
     with publishing(path, replace=True) as temporary:
         temporary.write_bytes(safetensors.torch.save(tensors, {"history": json.dumps(history)}))
 
 
 def _resume(
-    path: Path, network: nn.Module, optimiser: torch.optim.Optimizer
+    path: Path, network: nn.Module, optimisers: list[Optimizer]
 ) -> dict[str, list[float]]:
     if not path.exists():
         return {"train": [], "validation": []}
@@ -147,6 +174,8 @@ def _resume(
     except safetensors.SafetensorError as error:
         raise InputError(f"{path} is damaged. Delete it, and training starts again.") from error
     network.load_state_dict(groups.pop("network"))
-    state = {int(index): tensors for index, tensors in groups.items()}
-    optimiser.load_state_dict(optimiser.state_dict() | {"state": state})
+    for number, optimiser in enumerate(optimisers):
+        own = (group for group in groups if group.startswith(f"{number}-"))
+        state = {int(group.partition("-")[2]): groups[group] for group in own}
+        optimiser.load_state_dict(optimiser.state_dict() | {"state": state})
     return history

@@ -65,7 +65,7 @@ def draw_image(axes: Axes, frame: xr.Dataset, part: Part, parts: Sequence[Part])
     image = frame[part.variable]
     units = image.attrs.get("units", "1")
     factor = shown_in(units)[1]
-    alike = [_real(frame[other.variable].values) for other in parts if other.name == part.name]
+    alike = [magnitude(frame[other.variable].values) for other in parts if other.name == part.name]
     if "colour_range" in image.attrs:
         alike = [np.array(image.attrs["colour_range"])]
     seen = np.concatenate([values[np.isfinite(values)] for values in alike]) * factor
@@ -73,7 +73,7 @@ def draw_image(axes: Axes, frame: xr.Dataset, part: Part, parts: Sequence[Part])
     mesh = axes.pcolormesh(
         1e3 * x.values,
         1e3 * y.values,
-        _real(image.values) * factor,
+        magnitude(image.values) * factor,
         cmap=image.attrs.get("colours", "viridis"),
         vmin=seen.min() if seen.size else None,
         vmax=seen.max() if seen.size else None,
@@ -83,7 +83,7 @@ def draw_image(axes: Axes, frame: xr.Dataset, part: Part, parts: Sequence[Part])
     bar.ax.tick_params(labelsize=8)
     for other in parts:
         if other.stage == TRUTH and other.kind in ("curve", "points"):
-            points = _points(frame, other)
+            points = points_of(frame, other)
             style = "-" if other.kind == "curve" else "+"
             axes.plot(*points, style, color=RED, linewidth=1.2, label="True scene")
     if y.attrs.get("positive") == "down":
@@ -96,7 +96,7 @@ def draw_outlines(axes: Axes, frame: xr.Dataset, parts: Sequence[Part]) -> None:
     for part in parts:
         if part.kind not in ("curve", "points"):
             continue
-        points, last = _points(frame, part), part.variable == part.name
+        points, last = points_of(frame, part), part.variable == part.name
         if part.stage == TRUTH and part.kind == "curve":
             axes.fill(*points, color=GREY, label="True scene", zorder=1)
         elif part.stage == TRUTH:
@@ -118,7 +118,7 @@ def trends(series: xr.Dataset, suspect: Array, limits: Mapping[str, float]) -> F
     for axes, (name, values) in zip(panels, series.data_vars.items(), strict=True):
         units = values.attrs.get("units", "1")
         numbers = values.values * shown_in(units)[1]
-        shown = _extremes(numbers)
+        shown = extremes(numbers)
         marker = "." if len(numbers) <= 100 else ""
         axes.plot(shown + 1, numbers[shown], color=BLUE, linewidth=1, marker=marker)
         flagged = np.flatnonzero(suspect)
@@ -150,16 +150,16 @@ def raw_picture(frame: xr.DataArray) -> Figure:
     """The values of one raw frame, in the order in which they are stored."""
     figure, (axes,) = grid(1, 1, 8, 3.2)
     units = frame.attrs.get("units", "1")
-    values = _real(frame.values).ravel() * shown_in(units)[1]
-    shown = _extremes(values)
+    values = magnitude(frame.values).ravel() * shown_in(units)[1]
+    shown = extremes(values)
     axes.plot(shown + 1, values[shown], color=BLUE, linewidth=0.8)
     axes.set_xlabel(f"Value number, by {', then '.join(map(str, frame.dims))}", fontsize=9)
-    magnitude = ", magnitude" if np.iscomplexobj(frame.values) else ""
-    axes.set_ylabel(labelled(str(frame.name), units) + magnitude, fontsize=9)
+    suffix = ", magnitude" if np.iscomplexobj(frame.values) else ""
+    axes.set_ylabel(labelled(str(frame.name), units) + suffix, fontsize=9)
     return figure
 
 
-def _extremes(values: Array) -> Array:
+def extremes(values: Array) -> Array:
     """Indices that keep the highs and lows of a series too long to draw."""
     if len(values) <= _MAX_POINTS:
         return np.arange(len(values))
@@ -167,11 +167,13 @@ def _extremes(values: Array) -> Array:
     return np.unique([run[pick(values[run])] for run in runs for pick in (np.argmin, np.argmax)])
 
 
-def _real(values: Array) -> Array:
+def magnitude(values: Array) -> Array:
+    """Of complex values. Real ones keep their sign."""
     return np.abs(values) if np.iscomplexobj(values) else values
 
 
-def _points(frame: xr.Dataset, part: Part) -> Array:
+def points_of(frame: xr.Dataset, part: Part) -> Array:
+    """The x and y of a curve or of points, in millimetres."""
     points = 1e3 * frame[part.variable].values
     if part.kind == "curve":
         # A boundary is the trigonometric interpolant of its vertices, however few they are.

@@ -2,7 +2,10 @@
 
 import csv
 import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -14,47 +17,108 @@ from inverlab.storage.files import read_text
 MAX_BYTES = 2**28
 MAX_HEADER_LINES = 1000
 
-_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 # A comma comes last: beside any other separator it is the decimal mark.
 _SEPARATORS = (";", "\t", "|", " ", ",")
+_ROWS_AT_ONCE = 2000
 
 
 @dataclass(frozen=True)
-class Table:
-    values: Floats
+class Sheet:
+    """A file's rows of data, as text. Blank rows and `#` comments among them are left out."""
+
+    path: Path
+    separator: str
+    above: list[str]
+    """The lines before the data, comments included."""
+    rows: list[str]
     lines: Ints
     """The line of the file that each row came from, counted from 1."""
+    ends_a_line: bool
+
+    def cells(self, row: str) -> list[str]:
+        return _split(row, self.separator)
+
+    def numbers(self, columns: Sequence[int], width: int) -> Floats:
+        """These columns of every row. Each row must have `width` cells."""
+        values = np.empty((len(self.rows), len(columns)))
+        for start in range(0, len(values), _ROWS_AT_ONCE):
+            rows = slice(start, start + _ROWS_AT_ONCE)
+            quick = self._plain(self.rows[rows], columns, width)
+            values[rows] = self._checked(rows, columns, width) if quick is None else quick
+        if not self.ends_a_line and width - 1 in columns and self._cut_short():
+            last = self.cells(self.rows[-1])[-1]
+            raise self._fault(-1, f"the file is truncated within {last!r}.")
+        return values
+
+    def _plain(self, rows: list[str], columns: Sequence[int], width: int) -> Floats | None:
+        """At C speed, if nothing is amiss."""
+        mark = None if self.separator == " " else self.separator
+        if all(len(row.split(mark)) == width for row in rows):
+            rows = rows if mark == "," else [row.replace(",", ".") for row in rows]
+            with suppress(ValueError):
+                values = np.loadtxt(rows, delimiter=mark, usecols=columns, comments=None, ndmin=2)
+                return values if np.isfinite(values).all() else None
+        return None
+
+    def _checked(self, rows: slice, columns: Sequence[int], width: int) -> list[list[float]]:
+        values = []
+        for index, row in enumerate(self.rows[rows], rows.start):
+            cells = self.cells(row)
+            if len(cells) > width or len(cells) <= max(columns):
+                cut = " The row or the file is truncated." * (len(cells) < width)
+                raise self._fault(index, f"{len(cells)} values where {width} belong.{cut}")
+            for column in columns:
+                if not NUMBER.fullmatch(cells[column]):
+                    found = repr(cells[column][:40]) if cells[column] else "empty"
+                    why = "not a number. It is mistyped or truncated."
+                    raise self._fault(index, f"column {column + 1} is {found}, {why}")
+            values.append([float(cells[column].replace(",", ".")) for column in columns])
+            if not np.isfinite(values[-1]).all():
+                raise self._fault(index, "a number is too large.")
+        return values
+
+    def _fault(self, row: int, cause: str) -> InputError:
+        return InputError(f"{self.path}, line {self.lines[row]}: {cause}")
+
+    def _cut_short(self) -> bool:
+        """Whether the final number lacks digits that a fixed format would have given it."""
+        *before, last = (len(self.cells(row)[-1].lstrip("+-")) for row in self.rows[-200:])
+        same_row = {len(cell.lstrip("+-")) for cell in self.cells(self.rows[-1])[-21:-1]}
+        if len(self.cells(self.rows[-1])) > 20 and len(same_row) == 1:
+            return last < same_row.pop()
+        return len(before) >= 20 and len(set(before)) == 1 and last < before[0]
 
 
-def read_table(path: Path, columns: int) -> Table:
-    """The rows of a file, from the first line that holds `columns` numbers.
+def read_sheet(path: Path, is_data: Callable[[list[str]], bool], wanted: str) -> Sheet:
+    """A file from the first line whose cells `is_data`. `wanted` describes such a line."""
+    lines = read_text(path, MAX_BYTES).split("\n")
+    filled = [i for i, line in enumerate(lines) if not _blank(line) and not _comment(line)]
+    for at, separator in _readings(lines, filled):
+        if is_data(_split(lines[filled[at]], separator)):
+            above = [line for line in lines[: filled[at]] if not _blank(line)]
+            rows, ended = [lines[i] for i in filled[at:]], filled[-1] < len(lines) - 1
+            return Sheet(path, separator, above, rows, np.array(filled[at:]) + 1, ended)
+    last = max((_split(lines[filled[-1]], s) for s in _SEPARATORS), key=len) if filled else []
+    count = sum(bool(NUMBER.fullmatch(cell)) for cell in last)
+    hint = f"its last has {count}" if count else "it must be UTF-8 or ASCII text"
+    raise InputError(f"{path} has no row of {wanted}: {hint}.")
 
-    Blank rows and `#` comments are passed over. Any other later line must be a full row.
-    """
-    text = read_text(path, MAX_BYTES)
-    separator, rows, lines, cells = None, [], [], [""]
-    for number, line in enumerate(text.split("\n"), start=1):
-        if not line.strip(' \t,;|"\x1a') or line.lstrip(' "').startswith("#"):
-            continue
-        if separator is None:
-            if number > MAX_HEADER_LINES:
-                break
-            separator = next((s for s in _SEPARATORS if _is_row(_split(line, s), columns)), None)
-            if separator is None:
-                continue
-        before, cells = cells, _split(line, separator)
-        if not _is_row(cells, columns):
-            raise InputError(f"{path}, line {number}: {_fault(cells, columns)}")
-        rows.append([float(cell.replace(",", ".")) for cell in cells])
-        lines.append(number)
-    if not rows:
-        raise InputError(f"{path} has no row of {columns} numbers. It must be UTF-8 or ASCII text.")
-    if not text[-1].isspace() and _cut_short(cells[-1], before[-1], text):
-        raise InputError(f"{path}, line {lines[-1]}: the file is truncated within {cells[-1]!r}.")
-    values = np.array(rows)
-    if (overflown := np.flatnonzero(~np.isfinite(values).all(axis=1))).size:
-        raise InputError(f"{path}, line {lines[overflown[0]]}: a number is too large.")
-    return Table(values, np.array(lines))
+
+def _readings(lines: list[str], filled: list[int]) -> Iterator[tuple[int, str]]:
+    """Each early row, with each separator that it may have."""
+    for at, index in enumerate(islice(filled, MAX_HEADER_LINES)):
+        # A comma beside a space, or two in one word, is no decimal mark.
+        listed = re.search(r",\s|\s,|,[^\s,]*,", lines[index].strip())
+        yield from ((at, s) for s in _SEPARATORS if not (listed and s == " "))
+
+
+def _blank(line: str) -> bool:
+    return not line.strip(' \t,;|"\x1a')
+
+
+def _comment(line: str) -> bool:
+    return line.lstrip(' "').startswith("#")
 
 
 def _split(line: str, separator: str) -> list[str]:
@@ -70,23 +134,17 @@ def _split(line: str, separator: str) -> list[str]:
     return cells
 
 
-def _is_row(cells: list[str], columns: int) -> bool:
-    return len(cells) == columns and all(map(_NUMBER.fullmatch, cells))
+@dataclass(frozen=True)
+class Table:
+    values: Floats
+    lines: Ints
 
 
-def _fault(cells: list[str], columns: int) -> str:
-    if len(cells) < columns:
-        return f"{len(cells)} values where {columns} belong. The row or the file is truncated."
-    if len(cells) > columns:
-        return f"{len(cells)} values where {columns} belong."
-    column = next(i for i, cell in enumerate(cells) if not _NUMBER.fullmatch(cell))
-    found = repr(cells[column][:40]) if cells[column] else "empty"
-    return f"column {column + 1} is {found}, not a number. It is mistyped or truncated."
-
-
-def _cut_short(last: str, above: str, text: str) -> bool:
-    """Whether the final number lacks digits that a file of fixed format would have given it."""
-    width = len(above.lstrip("+-"))
-    endings = re.findall(r"([\d.][\d.eE+-]*)\s*\n", text[-20_000:])
-    fixed = len(endings) >= 20 and all(len(ending) == width for ending in endings[1:])
-    return fixed and len(last.lstrip("+-")) < width
+def read_table(path: Path, columns: int) -> Table:
+    """The rows of a file, from the first that holds `columns` numbers. All later ones must too."""
+    sheet = read_sheet(
+        path,
+        lambda cells: len(cells) == columns and all(map(NUMBER.fullmatch, cells)),
+        f"{columns} numbers",
+    )
+    return Table(sheet.numbers(range(columns), columns), sheet.lines)

@@ -5,14 +5,19 @@ standard pose, so that the layers learn one case in place of twice as many as th
 """
 
 import math
+from collections.abc import Sequence
+from typing import Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from inverlab.nn.blocks import ResidualMlp
+from inverlab.nn.loop import Loss, noise_like, quick_dtype
 from inverlab_ect.methods._harmonics import harmonics
 from inverlab_ect.rig import Geometry
+
+_PIXELS_A_STEP = 450
 
 
 class Network(nn.Module):
@@ -38,7 +43,7 @@ class Network(nn.Module):
         moved = ((poses + 1) // 2 + (-1) ** poses * pairs) % self.electrodes
         ends = np.exp(1j * geometry.pitch * pairs).sum(axis=1, keepdims=True)
         basis, orders, wavenumbers = harmonics(geometry, modes)
-        basis = basis / (1 + wavenumbers[:, None, None] / 8)
+        basis = 3 * basis / (1 + wavenumbers[:, None, None] / 8)
         fixed = {
             "pointer": ends.view(float).astype(np.float32),
             "moves": index[moved[..., 0], moved[..., 1]],
@@ -47,6 +52,15 @@ class Network(nn.Module):
         }
         for name, values in fixed.items():
             self.register_buffer(name, torch.tensor(values), persistent=False)
+
+    def whiten(self, ratios: Tensor) -> Self:
+        """Scale the inputs for such frames. Directions that are mostly noise stay a little weak."""
+        posed = self.posed(ratios)[0].double()
+        variances, directions = torch.linalg.eigh(torch.cov(posed.T))
+        variances = variances.clamp(min=1e-10 * variances[-1].item())
+        self.mean[:] = posed.mean(dim=0)
+        self.whitening[:] = directions * variances**-0.4 / (variances**0.2).mean().sqrt()
+        return self
 
     def posed(self, ratios: Tensor) -> tuple[Tensor, Tensor]:
         """Frames turned so that their readings lean towards the first electrode, and each pose."""
@@ -69,3 +83,23 @@ class Network(nn.Module):
 
     def forward(self, ratios: Tensor) -> Tensor:
         return (self.coefficients(ratios) @ self.basis.T).sigmoid_()
+
+
+def cross_entropy(noise: float) -> Loss:
+    """On log-ratios with fresh noise, and the pixels' filled shares in 255ths."""
+    dtype = quick_dtype()
+
+    def loss(network: Any, batch: Sequence[Tensor], generator: torch.Generator) -> Tensor:
+        ratios, shares = batch
+        # Neighbouring pixels say much the same, so each step looks at one in every few.
+        stride = shares.shape[1] // _PIXELS_A_STEP | 1
+        start = int(torch.randint(stride, (), generator=generator, device=ratios.device))
+        true = shares[:, start::stride] / 255
+        found = network.coefficients(ratios + noise * noise_like(ratios, generator), dtype)
+        logits = found.to(dtype) @ network.basis[start::stride].to(dtype).T
+        # A small object has few pixels to get wrong, and would otherwise count for little.
+        filled = true.mean(dim=1, keepdim=True)
+        weights = (filled * (1 - filled) + 0.03).rsqrt()
+        return nn.functional.binary_cross_entropy_with_logits(logits.float(), true, weights)
+
+    return loss

@@ -4,6 +4,7 @@ Seven columns: transmitter, receiver, GHz, then the real and imaginary parts of 
 the target and without it. The second field is the file's own `empty` reference.
 """
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -65,10 +66,18 @@ def read(path: Path, options: ImportOptions) -> Imported:
     return Imported(total[None], {"empty": empty}, {**_SETTINGS, "geometry": geometry})
 
 
+def recognises(path: Path) -> bool:
+    """A plain array has a whole frame in each row, so far more than seven values."""
+    with path.open("rb") as file:
+        rows = file.read(2**16).splitlines()
+    return max((len(re.findall(rb"[\d.eE+-]*\d", row)) for row in rows[-3:]), default=0) <= 14
+
+
 importer = Importer(
     "Institut Fresnel 2001 tables, with or without header lines",
     ("", ".txt", ".exp", ".dat", ".csv", ".tsv"),
     read,
+    recognises,
 )
 
 

@@ -1,0 +1,84 @@
+"""Frames from NumPy and MATLAB files."""
+
+import math
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from inverlab.arrays import Array
+from inverlab.errors import InputError
+from inverlab.layout import Layout
+
+MAX_VALUES = 2**28
+
+_NUMERIC = ("double", "single", "int", "uint")
+
+
+def read_npy(path: Path, layout: Layout) -> Array:
+    with _readable(path, "a .npy file of numbers"):
+        values = np.lib.format.open_memmap(path, "r")
+    _choose(path, {"the array": values.shape}, layout)
+    return values
+
+
+def read_mat(path: Path, layout: Layout) -> Array:
+    """The one variable that has the shape of frames."""
+    import scipy.io
+
+    with _readable(path, "a MAT file"):
+        if not h5py.is_hdf5(path):
+            listed = scipy.io.whosmat(path)
+            shapes = {name: shape for name, shape, kind in listed if kind.startswith(_NUMERIC)}
+            name = _choose(path, shapes, layout)
+            return scipy.io.loadmat(path, variable_names=[name])[name]
+        with h5py.File(path) as file:
+            own = (name for name in file if isinstance(file.get(name, getlink=True), h5py.HardLink))
+            arrays = {name: file[name] for name in own if _is_numeric(file[name])}
+            # Version 7.3 stores an array's dimensions in reverse.
+            values = arrays[_choose(path, {k: v.shape[::-1] for k, v in arrays.items()}, layout)][()]
+    return (values["real"] + 1j * values["imag"] if values.dtype.names else values).T
+
+
+def _is_numeric(item: object) -> bool:
+    if not isinstance(item, h5py.Dataset) or item.external or item.is_virtual:
+        return False
+    return np.asarray(item.attrs.get("MATLAB_class", "double"), str).item().startswith(_NUMERIC)
+
+
+def _choose(path: Path, shapes: Mapping[str, tuple[int, ...]], layout: Layout) -> str:
+    fitting = [name for name, shape in shapes.items() if _fits(shape, layout)]
+    fitting = [name for name in fitting if name.lower() == layout.name] or fitting
+    if len(fitting) > 1:
+        raise InputError(
+            f"{path}: {', '.join(fitting)} could each be the frames. Save each in a file of its "
+            f"own, or name the one to read {layout.name}."
+        )
+    if not fitting:
+        held = "; ".join(f"{name} is {shape}" for name, shape in list(shapes.items())[:10])
+        raise InputError(
+            f"{path} must hold one frame a row, of {layout.measured.size} values, but "
+            f"{held or 'it has no array of numbers outside a struct or cell'}."
+        )
+    if (size := math.prod(shapes[fitting[0]])) > MAX_VALUES:
+        raise InputError(f"{path} holds {size:,} values; the limit is {MAX_VALUES:,}.")
+    return fitting[0]
+
+
+def _fits(shape: tuple[int, ...], layout: Layout) -> bool:
+    """Whether it is frames, or one frame, either flat or in the layout's own shape."""
+    sides = [side for side in shape if side != 1]
+    frames = [layout.measured.size], [side for side in layout.shape if side != 1]
+    return all(shape) and (sides in frames or [s for s in shape[1:] if s != 1] in frames)
+
+
+@contextmanager
+def _readable(path: Path, kind: str) -> Iterator[None]:
+    try:
+        yield
+    except (InputError, PermissionError):
+        raise
+    except Exception as error:  # The libraries raise many kinds for a damaged file.
+        raise InputError(f"{path} is truncated, damaged or not {kind}: {error}") from error

@@ -1,0 +1,179 @@
+"""Frames from a text table: which columns hold their values, in what order, unit and time."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import numpy as np
+
+from inverlab.arrays import Array, Ints
+from inverlab.errors import InputError
+from inverlab.layout import Layout
+from inverlab.storage.tables import NUMBER, Sheet, read_sheet
+from inverlab.units import DURATION
+
+_UNIT = re.compile(r"(?:[(\[]\s*([a-zµμ]+)\s*[)\]]|[_/ ]([a-zµμ]+))$", re.IGNORECASE)
+_TIME = re.compile(r"t\b|t_|time|elapsed|date", re.IGNORECASE)
+_ASIDE = re.compile(r"t\b|t_|time|elapsed|date|frame|index|sample|no\b|n\b|#|$", re.IGNORECASE)
+_EPOCH = datetime.fromtimestamp(0, UTC)
+_ROWS_THAT_SHOW_A_CLOCK = 8
+
+
+@dataclass(frozen=True)
+class Columns:
+    values: Array
+    units: set[str]
+    """What the header says of them. A word here may be no unit at all."""
+    times: Ints | None
+    """Nanoseconds since 1970, or since the table's own start."""
+
+
+def read_columns(path: Path, layout: Layout) -> Columns:
+    """A complex value is two columns: its real part, then its imaginary part."""
+    parts = 2 if np.issubdtype(layout.dtype, np.complexfloating) else 1
+    count = parts * layout.measured.size
+    sheet = read_sheet(path, lambda cells: _is_data(cells, count), f"{count} numbers")
+    if len(sheet.rows) > 1 and _counts_up(sheet.cells(sheet.rows[0])[-count:]):
+        above, rows, lines = [*sheet.above, sheet.rows[0]], sheet.rows[1:], sheet.lines[1:]
+        sheet = Sheet(path, sheet.separator, above, rows, lines, sheet.ends_a_line)
+    width = len(sheet.cells(sheet.rows[0]))
+    names, units = _header(sheet, count)
+    width = max(width, len(names))
+    columns = _named(sheet, names, layout) if parts == 1 else None
+    if columns is None:
+        columns = _by_place(sheet, names, width, count)
+    values = sheet.numbers(columns, width).view(layout.dtype)
+    clock = next((i for i, name in enumerate(names) if _TIME.match(name) and i not in columns), 0)
+    times = None if clock in columns else _times(sheet, clock, units.get(clock))
+    return Columns(values, {units[i] for i in columns if i in units}, times)
+
+
+def _is_data(cells: list[str], count: int) -> bool:
+    """Even a row with gaps, so that a faulty first row is reported and not taken for a title."""
+    return 2 * sum(bool(NUMBER.fullmatch(cell)) for cell in cells) > count
+
+
+def _counts_up(cells: list[str]) -> bool:
+    """Whether these are the numbers of the columns."""
+    return any(cells == [str(start + i) for i in range(len(cells))] for start in (0, 1))
+
+
+def _header(sheet: Sheet, count: int) -> tuple[list[str], dict[int, str]]:
+    """Each column's name, and the unit that follows it or stands under it."""
+    rows = [_rejoined(sheet.cells(line.lstrip("#% "))) for line in sheet.above]
+    rows = [row for row in rows if 2 * len(row) > count]
+    if not rows:
+        return [], {}
+    names = max(reversed(rows), key=lambda row: len(set(row)))
+    units = {i: m[1] or m[2] for i, name in enumerate(names) if (m := _UNIT.search(name))}
+    for row in rows:
+        if row is not names:
+            units |= {i: cell.strip("()[]") for i, cell in enumerate(row) if cell}
+    return names, units
+
+
+def _rejoined(cells: list[str]) -> list[str]:
+    """Names such as C(1,2) or `C1 (pF)`, which a separator within them has cut."""
+    names: list[str] = []
+    for cell in cells:
+        unclosed = names and len(re.findall(r"[(\[]", names[-1])) > len(re.findall(r"[)\]]", names[-1]))
+        if unclosed or (names and re.fullmatch(r"[(\[]\w+[)\]]", cell) and names[-1][-1:].isalnum()):
+            names[-1] += f" {cell}"
+        else:
+            names.append(cell)
+    return names
+
+
+def _named(sheet: Sheet, names: list[str], layout: Layout) -> list[int] | None:
+    """The column of each value, if the numbers in the names say."""
+    count = layout.measured.size
+    kinds = defaultdict[str, dict[int, tuple[int, ...]]](dict)
+    for column, name in enumerate(names):
+        if numbers := tuple(int(digits) for digits in re.findall(r"\d{1,9}", name)):
+            kinds[re.sub(r"\d+", "#", name).lower()][column] = numbers
+    found = max(kinds.values(), key=len, default={})
+    if 2 * len(found) <= count:
+        return None
+    counted = [{(start + i,): i for i in range(count)} for start in (1, 0)]
+    for labels in (*counted, *layout.labels):
+        places = [labels.get(numbers) for numbers in found.values()]
+        if len(places) == count and set(places) == set(range(count)):
+            return [column for _, column in sorted(zip(places, found, strict=True))]
+    labels = max([*counted, *layout.labels], key=lambda each: len(each.keys() & found.values()))
+    if len(found) == count and _counts_from_any(list(found.values())):
+        return list(found)
+    raise InputError(f"{sheet.path}: {next(_naming_faults(names, found, dict(labels)))}")
+
+
+def _counts_from_any(numbers: list[tuple[int, ...]]) -> bool:
+    """Names such as Column2, Column3 and so on say no more than the order does."""
+    return numbers == [(numbers[0][0] + i,) for i in range(len(numbers))]
+
+
+def _naming_faults(
+    names: list[str], found: dict[int, tuple[int, ...]], labels: dict[tuple[int, ...], int]
+) -> Iterator[str]:
+    seen: dict[int, str] = {}
+    for column, numbers in found.items():
+        if numbers not in labels:
+            yield f"the column {names[column]!r} names nothing that the rig measures."
+        elif labels[numbers] in seen:
+            yield f"the columns {seen[labels[numbers]]!r} and {names[column]!r} name one value."
+        seen[labels.get(numbers, -1)] = names[column]
+    for numbers, place in labels.items():
+        if place not in seen:
+            yield f"the column for {'-'.join(map(str, numbers))} is missing."
+
+
+def _by_place(sheet: Sheet, names: list[str], width: int, count: int) -> list[int]:
+    """The last columns, if those before them can only be times or frame numbers."""
+    if width < count:
+        raise InputError(
+            f"{sheet.path}, line {sheet.lines[0]}: {width} values where {count} belong. The row is "
+            "truncated, or the file is from another rig."
+        )
+    extra = range(width - count)
+    if names:
+        leading = all(_ASIDE.match(names[i]) for i in extra) and len(names) == width
+    else:
+        leading = len(extra) <= 3 and all(_is_clock(sheet, i) for i in extra)
+    if extra and not leading:
+        raise InputError(
+            f"{sheet.path} has {width} columns where {count} belong. Only a time or a frame number "
+            "may come first; to have others passed over, add a header that names every column."
+        )
+    return list(range(len(extra), width))
+
+
+def _is_clock(sheet: Sheet, column: int) -> bool:
+    cells = _column(sheet, column)
+    if not NUMBER.fullmatch(cells[0]):
+        return bool(re.search(r"\d[-/.:]\d+[-/.:]\d", cells[0]))
+    if not all(map(NUMBER.fullmatch, cells)):
+        return False
+    values = np.array([float(cell.replace(",", ".")) for cell in cells])
+    rising = (np.diff(values) >= 0).all() and (len(values) == 1 or values[-1] > values[0])
+    evident = len(values) >= _ROWS_THAT_SHOW_A_CLOCK or values[0] in (0, 1) or values[0] > 1e9
+    return bool(rising and evident)
+
+
+def _column(sheet: Sheet, column: int) -> list[str]:
+    mark = None if sheet.separator == " " else sheet.separator
+    quick = (row.split(mark, column + 1) if '"' not in row else sheet.cells(row) for row in sheet.rows)
+    return [cells[column].strip() if column < len(cells) else "" for cells in quick]
+
+
+def _times(sheet: Sheet, column: int, unit: str | None) -> Ints | None:
+    """ISO 8601 times, which are local unless they say otherwise, or numbers in a stated unit."""
+    cells = _column(sheet, column)
+    try:
+        if not NUMBER.fullmatch(cells[0]):
+            moments = (datetime.fromisoformat(cell).astimezone(UTC) for cell in cells)
+            return np.array([(m - _EPOCH) // timedelta(microseconds=1) * 1000 for m in moments], int)
+        scale = 1e9 * DURATION.read(f"1 {unit}")
+        return np.array([round(float(cell.replace(",", ".")) * scale) for cell in cells], int)
+    except (ValueError, OverflowError, OSError):
+        return None

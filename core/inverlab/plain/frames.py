@@ -1,0 +1,71 @@
+"""A plain array as raw frames in SI units."""
+
+import time
+from pathlib import Path
+
+import numpy as np
+
+from inverlab.arrays import Array
+from inverlab.contracts import Imported, ImportOptions
+from inverlab.errors import InputError
+from inverlab.layout import Layout
+from inverlab.plain.arrays import read_mat, read_npy
+from inverlab.plain.columns import read_columns
+
+TEXT = ("", ".csv", ".dat", ".log", ".tsv", ".txt")
+SUFFIXES = (*TEXT, ".mat", ".npy")
+
+_PREFIXES = {"": 1, "m": 1e-3, "u": 1e-6, "n": 1e-9, "p": 1e-12, "f": 1e-15}
+_YEAR_2001 = 10**18
+
+
+def read(path: Path, layout: Layout, options: ImportOptions) -> Imported:
+    if options.frequency is not None:
+        raise InputError(f"{path} is a plain array of whole frames, so leave out --frequency.")
+    factors = {(prefix + layout.units).lower(): factor for prefix, factor in _PREFIXES.items()}
+    if options.unit is not None and _spelt(options.unit) not in factors:
+        choices = ", ".join(prefix + layout.units for prefix in _PREFIXES)
+        known = "it has none, so leave out --unit" if layout.units == "1" else f"use {choices}"
+        raise InputError(f"{options.unit!r} is the wrong unit for {layout.name}: {known}.")
+    stated, times = {options.unit or ""}, None
+    if path.suffix.lower() in TEXT:
+        table = read_columns(path, layout)
+        values, stated, times = table.values, stated | table.units, table.times
+    else:
+        values = (read_npy if path.suffix.lower() == ".npy" else read_mat)(path, layout)
+    units = {factors[_spelt(unit)]: unit for unit in sorted(stated) if _spelt(unit) in factors}
+    if len(units) > 1:
+        raise InputError(
+            f"{path}: its header and --unit must agree on one unit, not {' and '.join(units.values())}."
+        )
+    frames = _typed(path, values, layout) * next(iter(units), 1)
+    _check(path, frames, layout, next(iter(units.values()), layout.units), options.reference)
+    if times is not None and times[0] < _YEAR_2001:
+        times = time.time_ns() + times - times[0]
+    return Imported(frames, times=times)
+
+
+def _spelt(unit: str) -> str:
+    return unit.strip().replace("µ", "u").replace("μ", "u").lower()
+
+
+def _typed(path: Path, values: Array, layout: Layout) -> Array:
+    wanted = "c" if np.issubdtype(layout.dtype, np.complexfloating) else "iuf"
+    if values.dtype.kind not in wanted:
+        kind = "complex" if wanted == "c" else "real"
+        raise InputError(f"{path} holds {values.dtype}, but {layout.name} is {kind} numbers.")
+    return np.where(layout.measured, values.reshape(-1, *layout.shape), np.nan).astype(layout.dtype)
+
+
+def _check(path: Path, frames: Array, layout: Layout, unit: str, reference: str | None) -> None:
+    sizes = np.abs(frames[:, layout.measured]).max(axis=1)
+    whole = np.isfinite(sizes)
+    if not whole.any() or (reference and not whole.all()):
+        raise InputError(f"{path}: frame {whole.argmin() + 1} has a missing or infinite value.")
+    least, most = layout.plausible
+    if not least <= (usual := np.median(sizes[whole])) <= most:
+        raise InputError(
+            f"{path}: in the unit {unit}, its {layout.name} reaches {usual:.3g} {layout.units}, "
+            f"which is far too {'large' if usual > most else 'small'}. "
+            f"Give the file's unit, as in --unit {'p' * (usual > most)}{layout.units}."
+        )

@@ -16,6 +16,7 @@ import inverlab
 from inverlab.rig import Rig
 
 OUT = Path(__file__).parent / "out"
+COMMAND = [sys.executable, "-m", "inverlab_cli"]
 
 
 def workspace(
@@ -44,17 +45,21 @@ class Cost:
 
 
 def measured(*words: object) -> Cost:
-    """What one inverlab command costs, with the processes that it starts."""
+    """What one inverlab command costs."""
+    return cost_of([*COMMAND, *words])
+
+
+def cost_of(command: list[object]) -> Cost:
+    """What a program costs, with the processes that it starts."""
     before, began, peak = os.times(), time.perf_counter(), 0
-    command = [sys.executable, "-m", "inverlab_cli", *map(str, words)]
-    process = psutil.Popen(command, stdout=subprocess.DEVNULL)
+    process = psutil.Popen(list(map(str, command)), stdout=subprocess.DEVNULL)
     while process.poll() is None:
         with suppress(psutil.Error):
             family = [process, *process.children(recursive=True)]
             peak = max(peak, sum(each.memory_info().rss for each in family))
         time.sleep(0.05)
     if process.returncode:
-        sys.exit(f"inverlab {words[0]} failed.")
+        sys.exit(f"{command} failed.")
     cpu = sum(os.times()[2:4]) - sum(before[2:4])
     return Cost(time.perf_counter() - began, cpu, peak)
 

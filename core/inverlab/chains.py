@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 import xarray as xr
+from threadpoolctl import ThreadpoolController
 
 from inverlab import plugins, verdict
 from inverlab.arrays import Array, Floats
@@ -33,6 +34,7 @@ class Chain:
         self._spec = plugins.modality(rig.modality).spec
         self._misfit = verdict.Misfit(rig)
         self.layout = self._spec.frames(rig)
+        self._blas = ThreadpoolController().select(user_api="blas")
 
     @property
     def thresholds(self) -> Mapping[str, float]:
@@ -64,6 +66,11 @@ class Chain:
 
     def __call__(self, values: Array, faults: Array | None = None) -> xr.Dataset:
         """The result for calibrated frames. `faults` are those found in the raw ones."""
+        # Between calls, NumPy's threads would spin on the cores that torch's are using.
+        with self._blas.limit(limits=1 if any(s.method.learns for s in self.stages) else None):
+            return self._result(values, faults)
+
+    def _result(self, values: Array, faults: Array | None) -> xr.Dataset:
         whole = np.isfinite(self.layout.flat(values)).all(axis=1)
         if not whole.all():
             # Methods are promised finite frames. What they make of the stand-in is blanked below.

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from itertools import starmap
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from pydantic import BaseModel, Field
 
 from inverlab import plugins
 from inverlab.arrays import Array
+from inverlab.background import consuming
 from inverlab.calibration import InForce, in_force
 from inverlab.chains import Chain
 from inverlab.errors import InputError
@@ -102,20 +104,22 @@ def reconstruct_recording(rig: Rig, path: Path, method: str | None, progress: Pr
         metadata.source, metadata.calibration = recording.source, read.calibration.trail()
         metadata.verdicts = verdicts = Counter[str]()
         names = [str(name) for name, values in stored.lazy.items() if "frame" in values.dims]
-
-        def blocks() -> Iterator[xr.Dataset]:
-            progress("Reconstructing", 0, stored.frames)
-            last = -1
-            for block in stored.blocks(read.raw.block, names):
-                numbers = last + np.cumsum(1 + block["lost"].values)
-                result, last = read(block, numbers), numbers[-1]
-                verdicts.update(result["verdict"].values)
-                progress("Reconstructing", verdicts.total(), stored.frames)
-                yield result
-
         target = rig.workspace / "results" / f"{stamped(metadata.methods[-1])}.nc"
         truths = [str(name) for name in static.data_vars]
-        return netcdf.write(target, "result", metadata, blocks(), compress=truths)
+
+        def write(results: Iterator[tuple[xr.Dataset, Array]]) -> None:
+            netcdf.write(target, "result", metadata, starmap(read.scored, results), compress=truths)
+
+        progress("Reconstructing", 0, stored.frames)
+        last = -1
+        with consuming(write) as put:
+            for block in stored.blocks(read.raw.block, names):
+                numbers = last + np.cumsum(1 + block["lost"].values)
+                result, last = read(block), numbers[-1]
+                verdicts.update(result["verdict"].values)
+                put((result, numbers))
+                progress("Reconstructing", verdicts.total(), stored.frames)
+        return target
 
 
 def _describe(chain: Chain) -> Result:
@@ -146,8 +150,7 @@ class Reader:
             scenes = self._truth.rename(scene="frame")
             self._truth = scenes.assign(spec.derive(chain.rig, scenes).variables)
 
-    def __call__(self, block: xr.Dataset, numbers: Array) -> xr.Dataset:
-        """`numbers` count the frames from the recording's start, with those that were lost."""
+    def __call__(self, block: xr.Dataset) -> xr.Dataset:
         values, frames = block[self.raw.name].values, self._calibrate(block)
         faults: Array = np.full(len(values), "", object)
         if self._live:
@@ -161,8 +164,12 @@ class Reader:
         if "fault" in frames:
             faults = np.where(frames["fault"].values != "", frames["fault"].values, faults)
         result = self._chain(frames[self._chain.layout.name].values, faults)
-        if self._truth is not None:
-            scenes = self._truth.isel(frame=numbers % self._truth.sizes["frame"])
-            result = result.assign(self._spec.score(self._chain.rig, result, scenes).variables)
-            result = result.assign(as_truth(scenes).variables)
         return result.assign_coords(time=block.variables["time"])
+
+    def scored(self, result: xr.Dataset, numbers: Array) -> xr.Dataset:
+        """With any true scenes. `numbers` count from the first frame, and count lost ones too."""
+        if self._truth is None:
+            return result
+        scenes = self._truth.isel(frame=numbers % self._truth.sizes["frame"])
+        result = result.assign(self._spec.score(self._chain.rig, result, scenes).variables)
+        return result.assign(as_truth(scenes).variables)

@@ -64,7 +64,7 @@ class Feed:
             began = time.monotonic()
             if newest := tail.newest(read.raw.pieces, most):
                 numbers, block = newest
-                result = read(block, numbers)
+                result = read(block)
                 parts = parts_of(result, methods)
                 trend = _trend(result, parts)
                 times = block["time"].values.astype(np.int64) / 1e9

@@ -18,6 +18,7 @@ from inverlab.rigfile import build_rig
 from inverlab.storage import netcdf
 
 FRAMES_SHOWN = 4
+_TEXT_BLOCK = 10_000
 
 
 @dataclass(frozen=True)
@@ -44,15 +45,14 @@ def write_report(path: Path) -> Path:
         last = result.models.get(result.methods[-1])
         limits = last.card.thresholds if last else {}
         own = [p.name for p in parts if p.variable == p.name and stored.lazy[p.name].ndim == 1]
-        series = stored.load(names=own)
-        suspect = series["verdict"].values == "suspect"
+        series = stored.load(names=[name for name in own if stored.lazy[name].dtype.kind == "f"])
+        findings, flags = Counter[tuple[str, str]](), []
+        for block in stored.blocks(_TEXT_BLOCK, ["verdict", "reason"]):
+            findings.update(zip(block["verdict"].values, block["reason"].values, strict=True))
+            flags.append(block["verdict"].values == "suspect")
+        suspect = np.concatenate(flags)
         frames = [_frame(stored.load(i), i + 1, parts, limits) for i in _chosen(suspect)]
-    numeric = [
-        name
-        for name, values in series.data_vars.items()
-        if values.dtype.kind == "f" and np.isfinite(values.values).any()
-    ]
-    findings = Counter(zip(series["verdict"].values, series["reason"].values, strict=True))
+    numeric = [name for name, values in series.items() if np.isfinite(values.values).any()]
     measured_with = result.recording.rig if result.recording else result.rig
     return write_page(
         path.with_suffix(".html"),

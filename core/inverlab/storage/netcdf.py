@@ -53,7 +53,8 @@ def to_bytes(kind: str, metadata: BaseModel, data: xr.Dataset) -> bytes:
 def _write(
     target: Path | BytesIO, kind: str, metadata: BaseModel, blocks: Iterable[xr.Dataset], compress: Collection[str]
 ) -> None:
-    with h5netcdf.File(target, "w") as file:
+    # With no chunk cache, checksums and compression run while other threads may.
+    with h5netcdf.File(target, "w", rdcc_nbytes=0) as file:
         file.dimensions["frame"] = None
         start, coordinates, growing = 0, set[str](), dict[Hashable, Any]()
         for block in blocks:

@@ -24,8 +24,8 @@ from inverlab_ect.sensor import sensor
 
 _MODES = 100
 _SURE = 1e-4
-_MODEL_ERROR = 0.003
-"""Of the inverting mesh, as a share of each capacitance."""
+_MODEL_ERROR = 0.01
+"""Of soft pixels in place of sharp edges, as a share of each capacitance."""
 _FRAMES = 16
 
 

@@ -23,7 +23,11 @@ EXACT = {
     "core": [32.86882, 0.80056, 0.37273, 0.27592, 0.23961, 0.22187, 0.21302, 0.21029],
 }
 """In pF/m, by the electrodes' separation. The core has half the bore's radius."""
-FILLED = {"empty": lambda z: abs(z) < 0, "full": lambda z: abs(z) < 2, "core": lambda z: abs(z) < 0.5}
+FILLED = {
+    "empty": lambda z: abs(z) < 0,
+    "full": lambda z: abs(z) < 2,
+    "core": lambda z: abs(z) < 0.5,
+}
 
 
 def worst_error(frames: Floats) -> float:
@@ -71,7 +75,10 @@ class Peer:
         dofs, self._size = number[basis.element_dofs.T], self._free + ELECTRODES + 1
         keys = (dofs[:, :, None] * self._size + dofs[:, None, :]).ravel()
         keys, self._entries = np.unique(keys, return_inverse=True)
-        self._pattern = keys % self._size, np.searchsorted(keys, np.arange(self._size + 1) * self._size)
+        self._pattern = (
+            keys % self._size,
+            np.searchsorted(keys, np.arange(self._size + 1) * self._size),
+        )
 
     def __call__(self, filled: np.ndarray) -> Floats:
         """The capacitances in farads, given whether each of `points` is filled."""

@@ -59,7 +59,9 @@ def main() -> None:
     forward = pyeit.eit.fem.EITForward(mesh, pyeit.eit.protocol.create(16))
     seconds = best(forward.compute_jac, 3)
     print(f"pyEIT: {seconds:.2f} s for 208 rows on {len(mesh.element):,} triangles")
-    print(f"inverlab: {1e3 * ours:.1f} ms for 120 rows on {len(model.solver.triangles):,} triangles")
+    print(
+        f"inverlab: {1e3 * ours:.1f} ms for 120 rows on {len(model.solver.triangles):,} triangles"
+    )
     targets.at_least("Jacobian rows a second, over pyEIT's", seconds / 208 / (ours / 120), 10)
     targets.finish()
 

@@ -33,7 +33,9 @@ def emulator(*options: str) -> Iterator[Path]:
     with subprocess.Popen([*COMMAND, "emulate", folder, *options], stdout=subprocess.PIPE) as board:
         try:
             address = json.loads(board.stdout.readline())["addresses"]["daq"]
-            yield workspace("ect", "ect", None, UNPACED | {"instruments.daq.address": address}).workspace
+            yield workspace(
+                "ect", "ect", None, UNPACED | {"instruments.daq.address": address}
+            ).workspace
         finally:
             board.kill()
 

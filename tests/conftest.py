@@ -160,7 +160,7 @@ def wire(edit):
 
         def wire(rig, scenes=None, **changes):
             playlist, roles = ScenePlaylist(rig, scenes), rig.roles()
-            emulators, settings = {}, {}
+            emulators, settings = {}, dict.fromkeys(rig.plain()["instruments"])
             for role in roles:
                 hurried = roles[role].hurried()
                 emulators[role] = plugins.load("emulator", hurried.driver)(hurried)

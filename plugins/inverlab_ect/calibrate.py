@@ -15,9 +15,11 @@ SWAPPED = "The empty and full references are swapped: empty reads more than full
 TOO_LARGE = "The capacitances are far too large. Was their unit picofarads, read as farads?"
 TOO_SMALL = "The capacitances are next to nothing. Check their unit, and the sensor's cables."
 CLIPPED = "A reading is clipped at the end of the board's range."
+_AGAIN = "Check its cables, then record both references again."
 
-_WEAK = 0.1
-"""A pair is dead if its gain is under this share of the usual one."""
+_WEAK, _STRONG = 0.1, 3.0
+"""A pair was dead in a reference if its gain, over that of pairs as far apart, is beyond these."""
+_LEAST_SPAN = 0.03
 
 
 def references(rig: EctRig) -> dict[str, str]:
@@ -36,7 +38,12 @@ def calibrate(rig: EctRig, means: Mapping[str, Array]) -> Step:
             "Calibration fails: the empty and full references read the same. "
             "Record each again, with the pipe emptied and then filled."
         )
-    dead = ~(gain / usual > _WEAK)
+    # With some walls, filling the pipe leaves adjacent pairs much as they were.
+    gain[np.abs(high - low) < _LEAST_SPAN * low] = usual
+    apart = np.ptp(rig.geometry.pairs(), axis=1)
+    apart = np.minimum(apart, rig.geometry.electrodes - apart)
+    alike = np.array([np.median(gain[apart == each]) for each in apart])
+    dead = (gain * alike <= _WEAK * alike**2) | (gain * alike > _STRONG * alike**2)
     lasting = SWAPPED if usual < 0 else _dead_in_references(rig.geometry, dead)
     gain[dead] = usual
 
@@ -56,13 +63,11 @@ def faults(rig: EctRig, frames: Floats) -> dict[str, Bools]:
     size = np.abs(frames).sum(axis=1)
     found = {TOO_LARGE: size > 1e3 * high.sum(), TOO_SMALL: size < 1e-2 * low.sum()}
     members = _members(rig.geometry)
-    # An electrode's two neighbours dominate its readings, and no flow takes half of that away.
-    dead = (np.abs(frames - low) @ members > 0.5 * low @ members) & (
-        frames @ members < 0.5 * low @ members
-    )
-    for electrode in np.flatnonzero(dead.any(axis=0)):
-        level = frames @ members / (low @ members)
-        found[_dead(electrode)] = dead[:, electrode] & (level.argmin(axis=1) == electrode)
+    # An electrode's two neighbours dominate its readings, and no flow takes much of that away.
+    levels = frames @ members / (low @ members)
+    dead = np.where(levels.min(axis=1) < 0.4, levels.argmin(axis=1) + 1, 0)
+    for electrode in np.unique(dead[dead > 0]):
+        found[f"Electrode {electrode} is dead: its pairs read next to nothing."] = dead == electrode
     return found
 
 
@@ -71,15 +76,11 @@ def _members(geometry: Geometry) -> Floats:
     return np.eye(geometry.electrodes)[geometry.pairs()].sum(axis=1)
 
 
-def _dead(electrode: int) -> str:
-    return f"Electrode {electrode + 1} is dead: its pairs read next to nothing."
-
-
 def _dead_in_references(geometry: Geometry, dead: Bools) -> str:
     counts = dead @ _members(geometry)
-    if counts.max() > geometry.electrodes / 2:
-        return f"Electrode {counts.argmax() + 1} is dead in the references: full reads as empty."
+    if counts.max() > 1:
+        return f"Electrode {counts.argmax() + 1} is dead in a reference. {_AGAIN}"
     if dead.any():
         first, second = geometry.pairs()[dead.argmax()] + 1
-        return f"Pair {first}-{second} is dead in the references: full reads as empty."
+        return f"Pair {first}-{second} is dead in a reference. {_AGAIN}"
     return ""

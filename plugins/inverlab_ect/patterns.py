@@ -25,7 +25,10 @@ def flow_patterns(grid: Grid, filled: Bools) -> Array:
         "empty": drops == 0,
         "full": pockets == 0,
         "stratified": (drops == 1) & (pockets == 1) & (np.abs(share - flat) < 0.4 * _lesser(share)),
-        "annular": (wet > 0.9) & (pockets == 1) & (moment < _CENTRED * (1 - share)) & (share < 0.85),
+        "annular": (wet > 0.9)
+        & (pockets == 1)
+        & (moment < _CENTRED * (1 - share))
+        & (share < 0.85),
         "gas in liquid": wet > 0.7,
         "other": wet > 0.4,
         "core": (drops == 1) & (moment < _CENTRED * share),

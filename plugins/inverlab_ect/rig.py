@@ -178,7 +178,9 @@ class EctRig(Rig):
     def setup(self) -> dict[str, Any]:
         setup = self.pick("geometry")
         if meter := self.instruments.meter:
-            setup |= self.pick("wiring") | {"instruments": {"meter": {"frequency": meter.frequency}}}
+            setup |= self.pick("wiring") | {
+                "instruments": {"meter": {"frequency": meter.frequency}}
+            }
         return setup
 
 
@@ -196,6 +198,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "noise": {"level": 0},
         "tolerances": {"gain": 0},
         "training": {"samples": 7500, "trials": 2000, "tests": 500},
+        "methods": {"net": {"epochs": 60, "batch": 512}},
     },
 }
 

@@ -91,9 +91,9 @@ def _graded(end: float, singular: list[float], finest: float, widest: float) -> 
     steps = np.append(steps, np.arange(steps[-1], end, widest)[1:])
     points = [np.zeros(1)]
     for start, stop in pairwise(np.unique(np.round([0, *singular, end], 13))):
-        left, right = (np.abs(np.array(singular) - at).min() < _NEAR for at in (start, stop))
+        left, right = (any(abs(at - each) < _NEAR for each in singular) for at in (start, stop))
         reach = (stop - start) / (left + right)
         offsets = steps[: np.searchsorted(steps, reach) + 1]
         offsets = np.append(0, offsets * reach / offsets[-1])
-        points += [start + offsets[1:]] * int(left) + [stop - offsets[-2::-1]] * int(right)
+        points += [start + offsets[1:]] * left + [stop - offsets[-2::-1]] * right
     return np.concatenate(points)

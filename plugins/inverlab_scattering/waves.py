@@ -12,8 +12,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from inverlab.arrays import Complex, Floats
-from inverlab_scattering.bessel import bessel, cos_sin
 from inverlab.numerics.compiling import helper, kernel
+from inverlab_scattering.bessel import bessel, cos_sin
 
 _CHUNK_PAIRS = 2**13  # Keeps the intermediate arrays in the cache.
 

@@ -63,7 +63,9 @@ class Page:
             first.recording.source == "emulator"
         )
         note = f" · {escape(first.recording.note[:200])}" * bool(first.recording.note)
-        self._heading.text += f'<span style="font-size:15px"> by {escape(methods)}{emulated}{note}</span>'
+        self._heading.text += (
+            f'<span style="font-size:15px"> by {escape(methods)}{emulated}{note}</span>'
+        )
         scene = _plot("x (mm)", "y (mm)", frame_width=430, frame_height=430, match_aspect=True)
         for part in first.parts:
             if part.variable == part.name and part.kind == "image":

@@ -159,9 +159,7 @@ def _save(
         temporary.write_bytes(safetensors.torch.save(tensors, {"history": json.dumps(history)}))
 
 
-def _resume(
-    path: Path, network: nn.Module, optimisers: list[Optimizer]
-) -> dict[str, list[float]]:
+def _resume(path: Path, network: nn.Module, optimisers: list[Optimizer]) -> dict[str, list[float]]:
     if not path.exists():
         return {"train": [], "validation": []}
     groups: dict[str, dict[str, Tensor]] = {}

@@ -38,7 +38,9 @@ def read_mat(path: Path, layout: Layout) -> Array:
             own = (name for name in file if isinstance(file.get(name, getlink=True), h5py.HardLink))
             arrays = {name: file[name] for name in own if _is_numeric(file[name])}
             # Version 7.3 stores an array's dimensions in reverse.
-            values = arrays[_choose(path, {k: v.shape[::-1] for k, v in arrays.items()}, layout)][()]
+            values = arrays[_choose(path, {k: v.shape[::-1] for k, v in arrays.items()}, layout)][
+                ()
+            ]
     return (values["real"] + 1j * values["imag"] if values.dtype.names else values).T
 
 

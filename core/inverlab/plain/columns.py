@@ -17,7 +17,7 @@ from inverlab.units import DURATION
 
 _UNIT = re.compile(r"(?:[(\[]\s*([a-zµμ]+)\s*[)\]]|[_/ ]([a-zµμ]+))$", re.IGNORECASE)
 _TIME = re.compile(r"t\b|t_|time|elapsed|date", re.IGNORECASE)
-_ASIDE = re.compile(r"t\b|t_|time|elapsed|date|frame|index|sample|no\b|n\b|#|$", re.IGNORECASE)
+_ASIDE = re.compile(rf"{_TIME.pattern}|frame|index|sample|source|lost|no?\b|#|$", re.IGNORECASE)
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _ROWS_THAT_SHOW_A_CLOCK = 8
 
@@ -79,8 +79,12 @@ def _rejoined(cells: list[str]) -> list[str]:
     """Names such as C(1,2) or `C1 (pF)`, which a separator within them has cut."""
     names: list[str] = []
     for cell in cells:
-        unclosed = names and len(re.findall(r"[(\[]", names[-1])) > len(re.findall(r"[)\]]", names[-1]))
-        if unclosed or (names and re.fullmatch(r"[(\[]\w+[)\]]", cell) and names[-1][-1:].isalnum()):
+        unclosed = names and len(re.findall(r"[(\[]", names[-1])) > len(
+            re.findall(r"[)\]]", names[-1])
+        )
+        if unclosed or (
+            names and re.fullmatch(r"[(\[]\w+[)\]]", cell) and names[-1][-1:].isalnum()
+        ):
             names[-1] += f" {cell}"
         else:
             names.append(cell)
@@ -162,7 +166,9 @@ def _is_clock(sheet: Sheet, column: int) -> bool:
 
 def _column(sheet: Sheet, column: int) -> list[str]:
     mark = None if sheet.separator == " " else sheet.separator
-    quick = (row.split(mark, column + 1) if '"' not in row else sheet.cells(row) for row in sheet.rows)
+    quick = (
+        row.split(mark, column + 1) if '"' not in row else sheet.cells(row) for row in sheet.rows
+    )
     return [cells[column].strip() if column < len(cells) else "" for cells in quick]
 
 
@@ -172,7 +178,9 @@ def _times(sheet: Sheet, column: int, unit: str | None) -> Ints | None:
     try:
         if not NUMBER.fullmatch(cells[0]):
             moments = (datetime.fromisoformat(cell).astimezone(UTC) for cell in cells)
-            return np.array([(m - _EPOCH) // timedelta(microseconds=1) * 1000 for m in moments], int)
+            return np.array(
+                [(m - _EPOCH) // timedelta(microseconds=1) * 1000 for m in moments], int
+            )
         scale = 1e9 * DURATION.read(f"1 {unit}")
         return np.array([round(float(cell.replace(",", ".")) * scale) for cell in cells], int)
     except (ValueError, OverflowError, OSError):

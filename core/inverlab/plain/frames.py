@@ -63,7 +63,7 @@ def _check(path: Path, frames: Array, layout: Layout, unit: str, reference: str 
     if not whole.any() or (reference and not whole.all()):
         raise InputError(f"{path}: frame {whole.argmin() + 1} has a missing or infinite value.")
     least, most = layout.plausible
-    if not least <= (usual := np.median(sizes[whole])) <= most:
+    if not least <= (usual := float(np.median(sizes[whole]))) <= most:
         raise InputError(
             f"{path}: in the unit {unit}, its {layout.name} reaches {usual:.3g} {layout.units}, "
             f"which is far too {'large' if usual > most else 'small'}. "

@@ -51,7 +51,11 @@ def to_bytes(kind: str, metadata: BaseModel, data: xr.Dataset) -> bytes:
 
 
 def _write(
-    target: Path | BytesIO, kind: str, metadata: BaseModel, blocks: Iterable[xr.Dataset], compress: Collection[str]
+    target: Path | BytesIO,
+    kind: str,
+    metadata: BaseModel,
+    blocks: Iterable[xr.Dataset],
+    compress: Collection[str],
 ) -> None:
     # With no chunk cache, checksums and compression run while other threads may.
     with h5netcdf.File(target, "w", rdcc_nbytes=0) as file:

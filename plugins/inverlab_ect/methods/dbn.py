@@ -36,8 +36,10 @@ class DbnOptions(Section):
     """A weight's step grows while its updates agree in sign, and shrinks when they do not."""
     fine_tuning: Literal["lbfgs", "descent"] = "lbfgs"
     """Quasi-Newton "lbfgs", or steepest "descent" with a fixed step."""
-    iterations: int = Field(400, ge=1, le=1_000_000)
+    iterations: int = Field(200, ge=1, le=1_000_000)
     """Of fine-tuning."""
+    decay: float = Field(2e-4, ge=0, le=1)
+    """Weight decay."""
     rate: float = Field(0.01, gt=0, le=1000)
     """The fixed step of "descent"."""
 
@@ -61,7 +63,10 @@ def train(
             frames = np.array([physics.disturb(rig, frame, rng) for frame in frames])
         return normalised(rig.geometry, frames, "parallel"), shares / np.float32(255)
 
-    training, validation = noisy("train", options.samples), noisy("validation", options.samples // 9)
+    training, validation = (
+        noisy("train", options.samples),
+        noisy("validation", options.samples // 9),
+    )
     return learn(training, validation, options, seed, progress)
 
 

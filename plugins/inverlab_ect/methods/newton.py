@@ -83,7 +83,11 @@ class _Refiner:
             residuals = (measured - simulated) / noise
             costs = np.vecdot(residuals, residuals) + np.vecdot(tried, tried)
             better = costs < lowest
-            best[better], kept[better], lowest[better] = images[better], tried[better], costs[better]
+            best[better], kept[better], lowest[better] = (
+                images[better],
+                tried[better],
+                costs[better],
+            )
             tried = (tried + kept) / 2
             for i in np.flatnonzero(better & (not last)):
                 jacobian = self._jacobian(images[i], potentials[i]) / noise[i]

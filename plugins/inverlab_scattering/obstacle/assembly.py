@@ -18,8 +18,8 @@ from functools import lru_cache
 import numpy as np
 
 from inverlab.arrays import Complex, Floats
-from inverlab_scattering.bessel import bessel
 from inverlab.numerics.compiling import kernel
+from inverlab_scattering.bessel import bessel
 from inverlab_scattering.obstacle.dense import solve_in_place
 from inverlab_scattering.waves import Antennas, robin_trace
 

@@ -1,0 +1,48 @@
+import shutil
+
+import numpy as np
+import pytest
+import xarray as xr
+
+import inverlab
+
+SMALL = {
+    "geometry.pixels": 32,
+    "training": {"samples": 4000, "trials": 400, "tests": 20},
+    "methods.net": {"epochs": 14, "batch": 128, "width": 96, "depth": 2, "modes": 48},
+    "methods.dbn": {"iterations": 30, "pretraining": 2, "samples": 1000},
+}
+
+
+@pytest.fixture
+def make(tmp_path):
+    """A small capacitance rig in an empty workspace."""
+    return lambda preset=None, **changes: inverlab.init(
+        "ect", tmp_path / f"lab{len(list(tmp_path.iterdir()))}", preset, SMALL | changes
+    )
+
+
+@pytest.fixture(scope="session")
+def _pipe(tmp_path_factory):
+    rig = inverlab.init("ect", tmp_path_factory.mktemp("pipe"), settings=SMALL)
+    inverlab.train(rig)
+    return rig.workspace
+
+
+@pytest.fixture
+def pipe(_pipe, tmp_path):
+    """That rig with its network trained."""
+    return inverlab.load_rig(shutil.copytree(_pipe, tmp_path / "pipe"))
+
+
+@pytest.fixture
+def scenes():
+    """Scenes from functions of x + iy, in bore radii, that say what is filled."""
+
+    def scenes(*shapes, side=250, radius=0.05):
+        line = np.linspace(-1, 1, side)
+        images = [1 + 3.2 * shape(line + 1j * line[:, None]) for shape in shapes]
+        coords = {"x": radius * line, "y": radius * line}
+        return xr.Dataset({"permittivity": (("frame", "y", "x"), images)}, coords)
+
+    return scenes

@@ -28,7 +28,8 @@ def consuming(consume: Callable[[Iterator[T]], object]) -> Iterator[Callable[[T]
     def put(item: T) -> None:
         while not job.done():
             with suppress(queue.Full):
-                return waiting.put(item, timeout=0.02)
+                waiting.put(item, timeout=0.02)
+                return
         job.result()
 
     with ThreadPoolExecutor(1) as pool:

@@ -63,7 +63,9 @@ def as_scenes(rig: EctRig, images: Floats) -> xr.Dataset:
     permittivity = variable("frame y x", images, "1")
     grey = rig.display.scale == "grey"
     permittivity.attrs["colours"] = "gray_r" if grey else "viridis"
-    permittivity.attrs["colour_range"] = to_permittivity(geometry, _GREY if grey else np.arange(2))
+    permittivity.attrs["colour_range"] = to_permittivity(
+        geometry, _GREY if grey else np.arange(2.0)
+    )
     coords = {"y": variable("y", line, "m"), "x": variable("x", line, "m")}
     return xr.Dataset({"permittivity": permittivity}, coords)
 

@@ -206,7 +206,8 @@ def test_a_real_serial_port_is_held_alone_and_its_removal_is_named():
         for n in count(1):
             os.write(master, encode(np.full((1, 3), n * 1e-15)))
             if unplugged.wait(0.01):
-                return os.close(master)
+                break
+        os.close(master)
 
     thread = threading.Thread(target=stream)
     thread.start()

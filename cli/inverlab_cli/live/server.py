@@ -1,4 +1,4 @@
-"""The page's process. It prints its address, reads a journal's path, and ends when its input does."""
+"""The page's process. It prints its address, reads a journal's path, and ends with its input."""
 
 import json
 import os

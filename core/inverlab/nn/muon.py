@@ -11,7 +11,7 @@ from torch import Tensor
 
 _MOMENTUM = 0.9
 _QUINTIC = (3.4445, -4.7750, 2.0315)
-"""x ← ax + bx³ + cx⁵ takes any singular value near to 1 in a few steps (Jordan and others, 2024)."""
+"""x ← ax + bx³ + cx⁵ takes any singular value near to 1 in a few steps."""
 _STEPS = 4
 
 

@@ -106,7 +106,7 @@ def _plan(
     root: Front, triangles: Ints, slopes: Complex, kept: Ints, outside: Floats
 ) -> tuple[Plan, Ints]:
     """The factorisation's tables, and the depth of each front."""
-    tree, parents, depths, visits, order = [], [], [], [], []
+    tree, parents, depths, visits, order = list[Front](), [], [], [], []
 
     def walk(front: Front, parent: int, depth: int) -> None:
         visits.append(index := len(tree))

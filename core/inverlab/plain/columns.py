@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -101,12 +101,15 @@ def _named(sheet: Sheet, names: list[str], layout: Layout) -> list[int] | None:
     found = max(kinds.values(), key=len, default={})
     if 2 * len(found) <= count:
         return None
-    counted = [{(start + i,): i for i in range(count)} for start in (1, 0)]
-    for labels in (*counted, *layout.labels):
+    ways: list[Mapping[tuple[int, ...], int]] = [
+        *({(start + i,): i for i in range(count)} for start in (1, 0)),
+        *layout.labels,
+    ]
+    for labels in ways:
         places = [labels.get(numbers) for numbers in found.values()]
         if len(places) == count and set(places) == set(range(count)):
             return [column for _, column in sorted(zip(places, found, strict=True))]
-    labels = max([*counted, *layout.labels], key=lambda each: len(each.keys() & found.values()))
+    labels = max(ways, key=lambda each: len(each.keys() & found.values()))
     if len(found) == count and _counts_from_any(list(found.values())):
         return list(found)
     raise InputError(f"{sheet.path}: {next(_naming_faults(names, found, dict(labels)))}")

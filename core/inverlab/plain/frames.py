@@ -35,9 +35,8 @@ def read(path: Path, layout: Layout, options: ImportOptions) -> Imported:
         values = (read_npy if path.suffix.lower() == ".npy" else read_mat)(path, layout)
     units = {factors[_spelt(unit)]: unit for unit in sorted(stated) if _spelt(unit) in factors}
     if len(units) > 1:
-        raise InputError(
-            f"{path}: its header and --unit must agree on one unit, not {' and '.join(units.values())}."
-        )
+        both = " and ".join(units.values())
+        raise InputError(f"{path}: its header and --unit must agree on one unit, not {both}.")
     frames = _typed(path, values, layout) * next(iter(units), 1)
     _check(path, frames, layout, next(iter(units.values()), layout.units), options.reference)
     if times is not None and times[0] < _YEAR_2001:

@@ -41,7 +41,7 @@ class BeliefNetwork(nn.Module):
     def __init__(self, sizes: Sequence[int]) -> None:
         super().__init__()
         self.hidden = nn.ModuleList(nn.Linear(a, b) for a, b in pairwise(sizes[:-1]))
-        self.output = nn.Linear(*sizes[-2:])
+        self.output = nn.Linear(sizes[-2], sizes[-1])
         self.register_buffer("mean", torch.zeros(sizes[0]))
         self.register_buffer("scale", torch.ones(sizes[0]))
 
@@ -87,7 +87,7 @@ def learn(
         if not math.isfinite(loss):
             raise InputError("Training dbn diverged. Lower methods.dbn.rate.")
         history["train"].append(loss)
-        history["validation"].append(_loss(network, *check_on, None))
+        history["validation"].append(_loss(network, check_on, None))
         progress("Training dbn", epoch, epochs)
     return Weights({name: t.cpu().numpy() for name, t in network.state_dict().items()}, history)
 
@@ -131,7 +131,7 @@ def _descent(
     descent = torch.optim.SGD(network.parameters(), rate)
     while True:
         for _ in range(_ITERATIONS_AN_EPOCH):
-            loss = _loss(network, *data, decay)
+            loss = _loss(network, data, decay)
             descent.step()
         yield loss
 
@@ -144,7 +144,7 @@ def _quasi_newton(
 
     def cost(point: Tensor) -> tuple[float, Tensor]:
         vector_to_parameters(point, parameters)
-        loss = _loss(network, *data, decay)
+        loss = _loss(network, data, decay)
         return loss, parameters_to_vector(p.grad for p in parameters if p.grad is not None)
 
     search = Lbfgs(cost, parameters_to_vector(parameters).detach())
@@ -192,12 +192,13 @@ def _inverse_curvature(
     return apply
 
 
-def _loss(network: BeliefNetwork, inputs: Tensor, images: Tensor, decay: float | None) -> float:
+def _loss(network: BeliefNetwork, data: Sequence[Tensor], decay: float | None) -> float:
     """Mean cross-entropy of an image. Given `decay`, it adds that and leaves the gradient.
 
     The last layer is nearly all the work, so it is done by hand, on rows that stay in cache.
     """
     network.zero_grad()
+    inputs, images = data
     features, (weight, bias) = network.features(inputs), network.output.parameters()
     with torch.no_grad():
         total = torch.zeros((), dtype=torch.float64, device=inputs.device)

@@ -1,4 +1,4 @@
-"""Smooth functions on the bore, J_m(kr) exp(imθ), in which turning an image is a change of phase."""
+"""Smooth functions on the bore, J_m(kr) exp(imθ), in which a turn is a change of phase."""
 
 import numpy as np
 import scipy.special

@@ -20,7 +20,7 @@ _GREETING_PAUSE = 0.5
 
 
 def parse(line: bytes, count: int) -> Floats:
-    """Farads from `r`, picofarads between commas, and a newline. A ValueError says what is wrong."""
+    """Farads from `r`, picofarads between commas, and a newline. A ValueError names a fault."""
     if not (line.startswith(b"r") and line.endswith(b"\n")):
         raise ValueError(f"no frame, but {line[:30]!r}")
     fields = line[1:-1].removesuffix(b"\r").split(b",")

@@ -117,7 +117,8 @@ def board(driver, kind, timeout=2.0):
     emulator = kind(settings)
     emulator.source = lambda: (np.full((1, 3), n * 1e-15) for n in count(1))
     with emulator.serve() as address:
-        with closing(driver(settings.model_copy(update={"address": address}))) as connected:
+        settings = settings.model_copy(update={"address": address})
+        with closing(driver(settings)) as connected:
             yield connected, emulator
 
 
@@ -189,9 +190,9 @@ def test_a_missing_silent_or_closed_port_is_named(driver, tmp_path):
 
 
 def test_the_wrong_board_is_named():
-    with pytest.raises(InstrumentError, match="wrong instrument"):
-        with board(AsciiBoard, StreamBoardEmulator, timeout=0.3):
-            pass
+    mismatched = board(AsciiBoard, StreamBoardEmulator, timeout=0.3)
+    with pytest.raises(InstrumentError, match="wrong instrument"), mismatched:
+        pass
 
 
 def test_a_real_serial_port_is_held_alone_and_its_removal_is_named():

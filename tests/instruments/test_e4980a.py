@@ -15,7 +15,8 @@ def bench():
     readings = iter(range(1, 100))
     emulator.response = lambda: 1.23456789e-12 * next(readings)
     with emulator.serve() as address:
-        with closing(E4980A(MeterSettings(address=address, level="0.5 V", timeout=0.5))) as meter:
+        settings = MeterSettings(address=address, level="0.5 V", timeout=0.5)
+        with closing(E4980A(settings)) as meter:
             yield meter, emulator
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.spatial
 
-from inverlab.arrays import Complex, Floats, Ints
+from inverlab.arrays import Array, Floats, Ints
 
 _GROWTH = 1.2
 
@@ -24,7 +24,7 @@ def disc(rim: int, spacing: float, symmetry: int = 1) -> Disc:
 
     Where it can be, each ring's count is a multiple of `symmetry`.
     """
-    rings, radius, count, step = list[Complex](), 1.0, rim, 2 * np.pi / rim
+    rings, radius, count, step = list[Array](), 1.0, rim, 2 * np.pi / rim
     while radius > step / 2:
         turn = (np.arange(count) + len(rings) % 2 / 2) / count
         rings.append(radius * np.exp(2j * np.pi * turn))

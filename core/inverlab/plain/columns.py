@@ -101,10 +101,9 @@ def _named(sheet: Sheet, names: list[str], layout: Layout) -> list[int] | None:
     found = max(kinds.values(), key=len, default={})
     if 2 * len(found) <= count:
         return None
-    ways: list[Mapping[tuple[int, ...], int]] = [
-        *({(start + i,): i for i in range(count)} for start in (1, 0)),
-        *layout.labels,
-    ]
+    ways: list[Mapping[tuple[int, ...], int]]
+    ways = [{(start + i,): i for i in range(count)} for start in (1, 0)]
+    ways += layout.labels
     for labels in ways:
         places = [labels.get(numbers) for numbers in found.values()]
         if len(places) == count and set(places) == set(range(count)):

@@ -40,7 +40,7 @@ class DbnOptions(Section):
     """Of fine-tuning."""
     decay: float = Field(2e-4, ge=0, le=1)
     """Weight decay."""
-    rate: float = Field(0.01, gt=0, le=1000)
+    rate: float = Field(0.1, gt=0, le=1000)
     """The fixed step of "descent"."""
 
 

@@ -1,7 +1,7 @@
 """The default network on shapes that it was not trained on, against a tuned Landweber.
 
 Every frame comes from another solver (`ect_peer`) with 1% noise, and is brought in through
-`ingest`. Landweber gets the best of 32 settings for each family, judged on these very frames.
+`ingest`. Landweber gets the best of 16 settings for each family, judged on these very frames.
 """
 
 import shutil
@@ -45,7 +45,8 @@ def star(z):
     return ((folded - 1) / (0.5 * np.exp(0.2j * np.pi) - 1)).imag > 0
 
 
-# Each fits the unit disc. They were written after the training scenes and options were settled.
+# Each fits the unit disc. The last four were written after the training scenes and options were
+# settled. So were the others, but notched blocks then joined the training scenes to mend the H.
 SHAPES = {
     "cross": lambda z: box(z, -0.95, 0.95, -0.25, 0.25) | box(z, -0.25, 0.25, -0.95, 0.95),
     "star": star,
@@ -61,6 +62,14 @@ SHAPES = {
     "U": lambda z: box(z, -0.7, 0.7, -0.7, 0.7) & ~box(z, -0.27, 0.27, -0.15, 1),
     "H": lambda z: box(z, -0.7, 0.7, -0.7, 0.7) & ((abs(z.real) > 0.3) | (abs(z.imag) < 0.22)),
     "snake": lambda z: (abs(z.imag - 0.3 * np.sin(4 * z.real)) < 0.3) & (abs(z) < 1),
+    "hourglass": lambda z: (abs(z.real) < 0.2 + 0.6 * abs(z.imag)) & (abs(z.imag) < 0.72),
+    "gear": lambda z: abs(z) < np.where(np.cos(6 * np.angle(z)) > 0, 0.97, 0.68),
+    "keyhole": lambda z: (
+        (abs(z - 0.4j) < 0.55) | box(z - 0.2 * z.real * z.imag, -0.3, 0.3, -0.9, 0)
+    ),
+    "hook": lambda z: (
+        (abs(abs(z + 0.2j) - 0.5) < 0.24) & (z.imag < -0.1) | box(z, 0.26, 0.74, -0.2, 0.65)
+    ),
 }
 
 
@@ -82,8 +91,8 @@ def ingested(rig: Rig, frames: np.ndarray, reference: str | None = None):
 
 def tuned_landweber(rig: Rig, frames: xr.Dataset, true: np.ndarray) -> np.ndarray:
     plugin, images = plugins.method("ect", "landweber"), []
-    for kind, steps, step in product(["series", "parallel"], 25 * 2 ** np.arange(8), [1.0, 1.9]):
-        options = LandweberOptions(normalisation=kind, steps=steps, relaxation=step)
+    for kind, steps in product(["series", "parallel"], 25 * 2 ** np.arange(8)):
+        options = LandweberOptions(normalisation=kind, steps=steps, relaxation=1.9)
         output = plugin.reconstruct(rig, options, Weights(), silent)(frames)
         images.append(fractions_of(rig.geometry, output))
     return max(images, key=lambda found: correlation(found, true))

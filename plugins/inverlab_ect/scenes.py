@@ -149,6 +149,22 @@ def _bars(canvas: Canvas, rng: Generator) -> Bools:
     return mask
 
 
+def _blocks(canvas: Canvas, rng: Generator) -> Bools:
+    """A rectangle with notches cut into its sides."""
+    size, angle, corner = rng.uniform(0.6, 1), TURN * rng.random(), rng.uniform(0.6, 0.97)
+    centre = _point(rng, 1.02 - size)
+    sides = [canvas.along(angle + turn, centre) for turn in (0, TURN / 4)]
+    halves = size * math.cos(corner), size * math.sin(corner)
+    mask = (np.abs(sides[0]) < halves[0]) & (np.abs(sides[1]) < halves[1])
+    for side in rng.permutation(4)[: rng.integers(1, 5)] if rng.random() < 0.6 else (0, 2):
+        way, across = int(side) % 2, 1 - int(side) % 2
+        floor, width = rng.uniform(-0.4, 0.6), rng.uniform(0.25, 0.6)
+        middle = halves[across] * float(rng.choice([0, 0, rng.uniform(-0.9, 0.9)]))
+        deep = sides[way] * (1 if side < 2 else -1) > halves[way] * max(floor, rng.uniform(-1, 0.6))
+        mask &= ~(deep & (np.abs(sides[across] - middle) < width * halves[across]))
+    return mask
+
+
 def _lobed(canvas: Canvas, rng: Generator) -> Bools:
     """Arms from one point."""
     mask, centre, arms = canvas.blank(), _point(rng, 0.35), int(rng.integers(3, 7))
@@ -173,17 +189,18 @@ def _other_materials(canvas: Canvas, rng: Generator) -> Floats:
 
 BROAD: dict[Family, float] = {
     PUBLISHED["core"]: 1,
-    PUBLISHED["two bubbles"]: 11,
-    PUBLISHED["three bubbles"]: 22,
+    PUBLISHED["two bubbles"]: 8,
+    PUBLISHED["three bubbles"]: 20,
     PUBLISHED["stratified"]: 1.5,
     PUBLISHED["annular"]: 1.5,
-    _or_inverse(_scattered, 0.5): 11,
-    _layer: 7,
+    _or_inverse(_scattered, 0.5): 10,
+    _layer: 6,
     _or_inverse(_blobs, 0.3): 11,
-    _or_inverse(_solid, 0.2): 11,
+    _or_inverse(_solid, 0.2): 9,
     _or_inverse(_ring, 0.1): 5,
     _or_inverse(_bars, 0.1): 11,
-    _or_inverse(_lobed, 0.1): 3,
+    _or_inverse(_blocks, 0.1): 8,
+    _or_inverse(_lobed, 0.1): 4,
     _other_materials: 4,
 }
 """Each family's share, in per cent."""

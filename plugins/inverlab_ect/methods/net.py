@@ -19,7 +19,7 @@ _WHITENING_FRAMES = 30_000
 class NetOptions(Learning):
     """A residual network that uses the sensor's symmetry."""
 
-    epochs: int = Field(18, ge=1, le=100_000)
+    epochs: int = Field(26, ge=1, le=100_000)
     """Passes over the training set, each with fresh noise."""
     batch: int = Field(1024, ge=1, le=65_536)
     """Samples in each step."""

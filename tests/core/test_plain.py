@@ -83,6 +83,7 @@ def test_a_row_of_column_numbers_is_a_header(tmp_path):
         ([VALUES[0, :65], *VALUES], "line 1: 65 values"),
         ([["", *VALUES[0, 1:]], *VALUES], "line 1: column 1 is empty"),
         ([*VALUES, ["n/a", *VALUES[0, 1:]]], "line 10: column 1 is 'n/a'"),
+        ([*VALUES, ["#N/A", *VALUES[0, 1:]]], "line 10: column 1 is '#N/A'"),
         ([[*row, 21.5] for row in VALUES], "67 columns"),
         (VALUES[:, :28], "its last has 28"),
         ([[f"C{i}_{j}" for i, j in PAIRS[:-1]] + ["C2_1"], *VALUES], "'C1_2' and 'C2_1'"),

@@ -64,7 +64,11 @@ def _counts_up(cells: list[str]) -> bool:
 def _header(sheet: Sheet, count: int) -> tuple[list[str], dict[int, str]]:
     """Each column's name, and the unit that follows it or stands under it."""
     rows = [_rejoined(sheet.cells(line.lstrip("#% "))) for line in sheet.above]
-    rows = [row for row in rows if 2 * len(row) > count]
+    rows = [
+        row
+        for row in rows
+        if 2 * len(row) > count and (_counts_up(row[-count:]) or not _is_data(row, count))
+    ]
     if not rows:
         return [], {}
     names = max(reversed(rows), key=lambda row: len(set(row)))

@@ -20,6 +20,7 @@ MAX_HEADER_LINES = 1000
 NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 # A comma comes last: beside any other separator it is the decimal mark.
 _SEPARATORS = (";", "\t", "|", " ", ",")
+_ERROR_CELL = re.compile(r"#(N/A|NV|[A-Z/0]+[!?]|#+(?=[,;\t]))")
 _ROWS_AT_ONCE = 2000
 
 
@@ -101,7 +102,7 @@ def read_sheet(path: Path, is_data: Callable[[list[str]], bool], wanted: str) ->
             return Sheet(path, separator, above, rows, np.array(filled[at:]) + 1, ended)
     last = max((_split(lines[filled[-1]], s) for s in _SEPARATORS), key=len) if filled else []
     count = sum(bool(NUMBER.fullmatch(cell)) for cell in last)
-    hint = f"its last has {count}" if count else "it must be UTF-8 or ASCII text"
+    hint = f"its last has {count}" if count else "it holds no data, or is not UTF-8 text"
     raise InputError(f"{path} has no row of {wanted}: {hint}.")
 
 
@@ -118,7 +119,9 @@ def _blank(line: str) -> bool:
 
 
 def _comment(line: str) -> bool:
-    return line.lstrip(' "').startswith("#")
+    """A spreadsheet's error in the first cell, such as #N/A, is none."""
+    line = line.lstrip(' "')
+    return line.startswith("#") and not _ERROR_CELL.match(line)
 
 
 def _split(line: str, separator: str) -> list[str]:

@@ -42,6 +42,7 @@ def test_the_default_bench_plays_moving_flows_that_the_network_follows(pipe, com
 def test_damage_on_the_wire_is_counted_in_the_recording(make, wire):
     rig, emulators, _ = wire(make(instruments=SLOW))
     with inverlab.session(rig) as bench:
+        time.sleep(0.5)  # Until the emulator has seen the driver's first connection end.
         emulators["daq"].faults += [Fault(""), Fault(""), Fault("", cut=300)]
         path = bench.acquire(6)
     data = inverlab.open(path)

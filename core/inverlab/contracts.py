@@ -19,6 +19,9 @@ R = TypeVar("R", bound=Rig)
 Step = Callable[[xr.Dataset], xr.Dataset]
 """Maps one block of frames to another. Both have the leading dimension `frame`."""
 
+Attempt = Callable[[xr.Dataset, xr.Dataset], xr.Dataset]
+"""From frames and their scenes, each method's figures of merit, as (algorithm, frame)."""
+
 Fidelity = Literal["truth", "fast"]
 Split = Literal["train", "validation", "threshold", "test", "evaluation", "bench"]
 
@@ -35,6 +38,9 @@ class Playlist(Protocol):
 
     def ahead(self, skip: int, count: int) -> Array:
         """Noise-free calibrated frames, from `skip` scenes after the one in place."""
+
+    def scene(self) -> xr.Dataset:
+        """The scene in place, as it was given, with one frame."""
 
     def advance(self) -> None:
         """Say that a whole frame has been scanned. A free-running stream need not."""
@@ -83,6 +89,8 @@ class Modality(Generic[R]):
     """What the emulated bench plays unless it is given scenes. By default, random ones."""
     spoil: Callable[[R, Array, Generator], Mapping[str, xr.Dataset]] = lambda rig, frames, rng: {}
     """For each fault that `evaluate` injects, what good frames become after calibration."""
+    aids: Callable[[R, Attempt], Mapping[str, xr.DataArray]] = lambda rig, attempt: {}
+    """What `evaluate` also draws, by title: images, curves, or a curve for each `algorithm`."""
     demo_frames: int = 4
 
 
@@ -127,6 +135,8 @@ class ImportOptions:
     reference: str | None = None
     unit: str | None = None
     frequency: float | None = None
+    rig: Rig | None = None
+    """That of the workspace, if it has one yet."""
 
 
 @dataclass(frozen=True)
@@ -153,3 +163,5 @@ class Importer:
     read: Callable[[Path, ImportOptions], Imported]
     recognises: Callable[[Path], bool] = lambda path: True
     """False for a file of such a suffix that should be read as a plain array instead."""
+    folders: bool = False
+    """True if it also reads a folder of such files, as one recording."""

@@ -1,8 +1,9 @@
 """Methods side by side, on scenes that none was trained, scored or given thresholds on."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from inverlab.errors import InputError
 from inverlab.preparation import prepare
 from inverlab.progress import Progress, bars
 from inverlab.report import pictures
-from inverlab.report.comparison import side_by_side
+from inverlab.report.comparison import design_aids, side_by_side
 from inverlab.report.numbers import spell, title
 from inverlab.report.pages import write_page
 from inverlab.rig import Rig
@@ -116,6 +117,7 @@ def evaluate(
             for name, values in each.drop_vars("verdict").items()
         },
     )
+    aids = plugins.modality(rig.modality).spec.aids(rig, partial(_attempt, entrants))
     path = rig.workspace / "results" / f"{stamped('evaluation')}.nc"
     netcdf.write(path, "evaluation", evaluation, [table.transpose("frame", ...)])
     histories = {name: m.card.history for name, m in models.items() if m and m.card.history}
@@ -129,6 +131,7 @@ def evaluate(
         table=evaluation.table(),
         comparison=side_by_side(outputs, as_truth(truth)),
         curves=pictures.training_curves(histories) if histories else None,
+        aids=design_aids(aids) if aids else None,
         rig=rig.spelt(),
     )
     return netcdf.open(path).assign_attrs(path=str(path), report=str(report))
@@ -169,6 +172,16 @@ def _compete(rig: Rig, entrants: list[_Contestant], count: int, progress: Progre
                 each.pictured.append(result[own].isel(frame=slice(_PICTURED - start)))
     progress("Evaluating", count, count)
     return spec.kept(rig, draw_scenes(rig, "evaluation", range(min(_PICTURED, count))))
+
+
+def _attempt(
+    entrants: Mapping[str, _Contestant], frames: xr.Dataset, scenes: xr.Dataset
+) -> xr.Dataset:
+    figures = []
+    for chain in (each.chain for each in entrants.values()):
+        score = plugins.modality(chain.rig.modality).spec.score
+        figures.append(score(chain.rig, chain.outputs(frames)[-1], scenes))
+    return xr.concat(figures, xr.DataArray(list(entrants), dims="algorithm"))
 
 
 def _caught(chain: Chain, frames: Array) -> dict[str, float]:

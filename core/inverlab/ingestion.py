@@ -17,7 +17,7 @@ from inverlab.rig import Rig
 from inverlab.rigfile import FILE_NAME, RigLike, build_rig, load_rig, write_rig
 from inverlab.sections import difference
 from inverlab.storage import netcdf
-from inverlab.storage.files import existing
+from inverlab.storage.files import existing, files_in
 
 
 def ingest(
@@ -44,9 +44,9 @@ def ingest(
         choices = ", ".join(plugins.names("modality"))
         raise InputError(f"{workspace} has no rig yet, so give --modality: one of {choices}.")
     plugins.modality(modality)
-    options, read = ImportOptions(reference, unit, frequency), []
-    for path in map(existing, files):
-        imported = _read(modality, rig, path, options)
+    read = []
+    for path in map(Path, files):
+        imported, sources = _read(modality, path, ImportOptions(reference, unit, frequency, rig))
         if imported.settings is not None:
             own = build_rig({**imported.settings, "modality": modality}, workspace)
             rig = rig or own
@@ -54,39 +54,51 @@ def ingest(
                 raise InputError(f"{path} has {changed}. Ingest it into a folder of its own.")
         if rig is None:
             raise _no_geometry(modality, path)
-        read.append((path, imported))
+        read.append((path, sources, imported))
     if rig is None or not read:
         raise InputError("Name at least one file to ingest.")
     if reference is not None:
         check_name(rig, reference)
     if new:
         rig = write_rig(rig)
-    return [_store(rig, path, imported, reference, note) for path, imported in read]
+    return [_store(rig, *each, reference, note) for each in read]
 
 
-def _read(modality: str, rig: Rig | None, path: Path, options: ImportOptions) -> Imported:
-    """By the modality's own importer for such a file, or else as a plain array."""
-    names = plugins.names("importer", modality)
+def _read(modality: str, path: Path, options: ImportOptions) -> tuple[Imported, list[Path]]:
+    """By the modality's own importer, or else as a plain array. Also gives the files read."""
+    names, rig = plugins.names("importer", modality), options.rig
     importers: list[Importer] = [plugins.load("importer", name, modality) for name in names]
     for importer in importers:
-        if path.suffix.lower() in importer.suffixes and (not rig or importer.recognises(path)):
-            return importer.read(path, options)
-    if path.suffix.lower() not in plain.SUFFIXES:
+        if path.is_dir():
+            if importer.folders and (files := files_in(path, importer.suffixes)):
+                return importer.read(path, options), files
+        elif existing(path).suffix.lower() in importer.suffixes and (
+            not rig or importer.recognises(path)
+        ):
+            return importer.read(path, options), [path]
+    if path.is_dir():
+        raise InputError(f"{path} is a folder with no scan that {modality} reads. Name the files.")
+    if existing(path).suffix.lower() not in plain.SUFFIXES:
         known = {suffix for each in importers for suffix in each.suffixes} | {*plain.SUFFIXES}
         raise InputError(f"{path}: {modality} reads only {', '.join(sorted(known - {''}))} files.")
     if rig is None:
         raise _no_geometry(modality, path)
-    return plain.read(path, plugins.modality(modality).spec.raw(rig), options)
+    return plain.read(path, plugins.modality(modality).spec.raw(rig), options), [path]
 
 
 def _no_geometry(modality: str, path: Path) -> InputError:
     return InputError(f"{path} gives no geometry. First run: inverlab init {modality} DIR")
 
 
-def _store(rig: Rig, path: Path, imported: Imported, reference: str | None, note: str) -> Path:
+def _store(
+    rig: Rig, path: Path, sources: list[Path], imported: Imported, reference: str | None, note: str
+) -> Path:
     layout = plugins.modality(rig.modality).spec.raw(rig)
-    with path.open("rb") as file:
-        origin = {"file": path.name, "sha256": hashlib.file_digest(file, "sha256").hexdigest()}
+    digest = hashlib.sha256()
+    for source in sources:
+        with source.open("rb") as file:
+            hashlib.file_digest(file, lambda: digest)
+    origin = {"file": path.absolute().name, "sha256": digest.hexdigest()}
     recording = Recording(
         source="file",
         rig=rig.plain(),

@@ -78,7 +78,7 @@ def build_rig(settings: Mapping[str, Any], folder: Path) -> Rig:
     if not isinstance(modality, str):
         choices = ", ".join(plugins.names("modality"))
         raise InputError(f"{FILE_NAME} has no key 'modality'. Set it to one of: {choices}.")
-    rig: Rig = _validate(plugins.modality(modality).spec.rig, settings)
+    rig: Rig = _validate(plugins.modality(modality).spec.rig, settings, folder=folder.absolute())
     for name in {rig.method, *rig.methods}:
         schema = plugins.method(modality, name).spec.options
         _validate(schema, rig.methods.get(name, {}), ("methods", name))
@@ -103,10 +103,13 @@ def write_rig(rig: Rig) -> Rig:
 
 
 def _validate(
-    schema: type[BaseModel], settings: Mapping[str, Any], prefix: tuple[str, ...] = ()
+    schema: type[BaseModel],
+    settings: Mapping[str, Any],
+    prefix: tuple[str, ...] = (),
+    **context: Any,
 ) -> Any:
     try:
-        return schema.model_validate(settings)
+        return schema.model_validate(settings, context=context)
     except ValidationError as error:
         faults = []
         for fault in error.errors():
@@ -137,7 +140,7 @@ def _table(section: Section, path: tuple[str, ...], about: str | None = None) ->
     lines, tables = [], []
     for key, value in values.items():
         description = type(section).model_fields[key].description
-        if isinstance(inner := getattr(section, key), Section):
+        if isinstance(value, dict) and isinstance(inner := getattr(section, key), Section):
             tables += _table(inner, (*path, key), description)
         elif value is not None:
             lines += [*_comment(description), f"{key} = {tomlkit.item(value).as_string()}"]

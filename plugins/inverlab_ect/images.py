@@ -8,12 +8,10 @@ import xarray as xr
 
 from inverlab.arrays import Bools, Complex, Floats, Ints
 from inverlab.errors import InputError
-from inverlab.layout import take, variable
+from inverlab.images import Images, as_images, take_images
 from inverlab.numerics.pixels import nearest
 from inverlab.units import LENGTH
 from inverlab_ect.rig import EctRig, Geometry
-
-MAX_SIDE = 8192
 
 _GREY = (np.array([1.5, 3.5]) - 1) / 3.2
 """The published grey scale, as shares of the way from empty to full."""
@@ -60,14 +58,14 @@ def as_scenes(rig: EctRig, images: Floats) -> xr.Dataset:
     """Permittivities (frame, y, x) on an even grid across the bore, as a Dataset."""
     geometry = rig.geometry
     line = geometry.bore_radius * np.array(even_grid(images.shape[1]).x)
-    permittivity = variable("frame y x", images, "1")
     grey = rig.display.scale == "grey"
-    permittivity.attrs["colours"] = "gray_r" if grey else "viridis"
-    permittivity.attrs["colour_range"] = to_permittivity(
-        geometry, _GREY if grey else np.arange(2.0)
+    return as_images(
+        "permittivity",
+        Images(line, line, images),
+        "1",
+        colours="gray_r" if grey else "viridis",
+        colour_range=to_permittivity(geometry, _GREY if grey else np.arange(2.0)),
     )
-    coords = {"y": variable("y", line, "m"), "x": variable("x", line, "m")}
-    return xr.Dataset({"permittivity": permittivity}, coords)
 
 
 def from_fractions(rig: EctRig, rows: Floats) -> xr.Dataset:
@@ -99,15 +97,10 @@ def images_of(
     geometry: Geometry, scenes: xr.Dataset, name: str = "permittivity"
 ) -> tuple[Grid, Floats]:
     """Scenes from outside, once their grid is shown to cover the bore."""
-    images, lines = take(scenes, name, ("y", "x"), "1"), []
-    if np.iscomplexobj(images):
+    images = take_images(scenes, name, "1")
+    if np.iscomplexobj(images.values):
         raise InputError(f"{name} must be real: the model has no losses.")
-    for axis, dim in (2, "x"), (1, "y"):
-        line = _line(geometry, scenes, dim)
-        if line[0] > line[-1]:
-            line, images = line[::-1], np.flip(images, axis)
-        lines.append(tuple(line.tolist()))
-    return _grid(*lines), images
+    return _grid(_line(geometry, "x", images.x), _line(geometry, "y", images.y)), images.values
 
 
 _grid = lru_cache(8)(Grid)
@@ -119,21 +112,12 @@ def _under(grid: Grid, pixels: Grid) -> Ints:
     return nearest(np.array(grid.x), np.array(grid.y), grid.inside, points)
 
 
-def _line(geometry: Geometry, scenes: xr.Dataset, dim: str) -> Floats:
-    given = scenes.variables.get(dim)
-    if given is None or given.dtype.kind not in "iuf" or given.attrs.get("units", "m") != "m":
-        raise InputError(f"The scenes need a coordinate {dim}, with the unit m.")
-    if not 2 <= given.size <= MAX_SIDE:
-        raise InputError(f"The scenes have {given.size} values of {dim}; 2 to {MAX_SIDE} serve.")
-    line = np.round(given.values.astype(float) / geometry.bore_radius, 9)
-    steps = np.diff(line) * np.sign(line[-1] - line[0])
-    if not (steps > 0).all():
-        raise InputError(f"The scenes' {dim} must rise or fall throughout.")
-    if max(line.min(), -line.max()) > steps.max() - 1 + 1e-6 or np.abs(line).min() > 0.51:
+def _line(geometry: Geometry, dim: str, metres: Floats) -> tuple[float, ...]:
+    line = np.round(metres / geometry.bore_radius, 9)
+    if max(line[0], -line[-1]) > np.diff(line).max() - 1 + 1e-6 or np.abs(line).min() > 0.51:
         radius = LENGTH.spell(geometry.bore_radius)
         raise InputError(
-            f"The scenes' {dim} runs from {given.values[0]:g} to {given.values[-1]:g} m in "
-            f"{len(line)} steps, but must cover and resolve the bore, -{radius} to {radius}. "
-            "Its unit must be m."
+            f"The scenes' {dim} runs from {metres[0]:g} to {metres[-1]:g} m in {len(line)} steps, "
+            f"but must cover and resolve the bore, -{radius} to {radius}. Its unit must be m."
         )
-    return line
+    return tuple(line.tolist())

@@ -3,7 +3,8 @@
 import numpy as np
 import xarray as xr
 
-from inverlab.arrays import Bools, Floats
+from inverlab.arrays import Bools
+from inverlab.images import correlation
 from inverlab.layout import variable
 from inverlab_ect.images import fractions_of, pixel_grid
 from inverlab_ect.patterns import flow_patterns
@@ -23,21 +24,15 @@ def score(rig: EctRig, output: xr.Dataset, scenes: xr.Dataset) -> xr.Dataset:
     """Pearson's correlation, and ‖ĝ - g‖ / ‖g‖, with g from 0 where empty to 1 where full."""
     found, true = (fractions_of(rig.geometry, images) for images in (output, scenes))
     wrong = found - true
-    error = np.sqrt(_ratio(np.vecdot(wrong, wrong), np.vecdot(true, true)))
-    misplaced = np.abs(wrong, out=wrong).mean(axis=1)
-    for images in found, true:
-        images -= images.mean(axis=1, keepdims=True)
-    spreads = np.sqrt(np.vecdot(found, found)), np.sqrt(np.vecdot(true, true))
-    correlation = _ratio(np.vecdot(found, true) / np.maximum(spreads[0], 1e-12), spreads[1])
-    figures = {"correlation": correlation, "image_error": error, "misplaced_fraction": misplaced}
+    sizes = np.vecdot(true, true)
+    figures = {
+        "correlation": correlation(found, true),
+        "image_error": np.sqrt(np.vecdot(wrong, wrong) / np.where(sizes > 0.01, sizes, np.nan)),
+        "misplaced_fraction": np.abs(wrong, out=wrong).mean(axis=1),
+    }
     return xr.Dataset({k: variable("frame", v.astype(float), "1") for k, v in figures.items()})
 
 
 def right(figures: xr.Dataset) -> Bools:
     """An image is right if it correlates by 0.8, or misplaces under 2% of the bore."""
     return (figures["correlation"].values >= 0.8) | (figures["misplaced_fraction"].values < 0.02)
-
-
-def _ratio(above: Floats, below: Floats) -> Floats:
-    """NaN where the true scene is too uniform to compare with."""
-    return above / np.where(below > 1e-2, below, np.nan)

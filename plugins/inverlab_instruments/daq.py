@@ -2,34 +2,22 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Protocol, Self
-
-from pydantic import Field
+from typing import Protocol
 
 from inverlab.arrays import Floats, Ints
-from inverlab.devices import Driver, InstrumentSettings
+from inverlab.devices import Driver
+from inverlab_instruments.serial_link import SerialSettings
 
 PICOFARAD = 1e-12
 MAX_VALUES = {"ect-stream": 255}
 """In a frame, for the drivers whose protocol has a limit."""
 
-_FASTEST_BAUD = 10**9
-_HURRY = 1000
 
-
-class DaqSettings(InstrumentSettings):
+class DaqSettings(SerialSettings):
     """A capacitance acquisition board on a serial link."""
 
     driver: str = "ect-stream"
     """A driver that `inverlab plugins` lists."""
-    address: str | None = None
-    """A serial port such as "/dev/ttyUSB0" or "COM3", or "socket://host:port". --sim needs none."""
-    baud: int = Field(115200, ge=50, le=_FASTEST_BAUD)
-    """The speed of the link, with 8 data bits, no parity and 1 stop bit."""
-
-    def hurried(self) -> Self:
-        """These settings with a link 1000 times faster. Emulated boards keep pace with the link."""
-        return self.model_copy(update={"baud": min(self.baud * _HURRY, _FASTEST_BAUD)})
 
 
 @dataclass(frozen=True)

@@ -96,7 +96,7 @@ class Link:
     def numbers(self, message: str, count: int, extra: float = 0.0) -> Floats:
         """A reply of `count` finite numbers, split by commas or semicolons."""
         with self._exchange(extra) as resource:
-            reply = _ask(resource, message)
+            reply = _ask(resource, message, _LONGEST_REPLY + 32 * count)
             try:
                 return _finite(np.array(re.split("[,;]", reply), float).reshape(count))
             except ValueError:
@@ -206,10 +206,10 @@ def _send(resource: MessageBasedResource, message: str) -> None:
             raise ConnectionResetError
 
 
-def _ask(resource: MessageBasedResource, message: str) -> str:
+def _ask(resource: MessageBasedResource, message: str, longest: int = _LONGEST_REPLY) -> str:
     _send(resource, message)
-    line = resource.read_bytes(_LONGEST_REPLY, break_on_termchar=True)
-    if len(line) >= _LONGEST_REPLY:
+    line = resource.read_bytes(longest, break_on_termchar=True)
+    if len(line) >= longest:
         raise ReplyError(f"the reply to {message[:60]} has no end")
     return line.decode("ascii", "replace").strip()
 

@@ -1,17 +1,36 @@
 """The link to an instrument on a serial port, or on a socket that stands for one."""
 
+import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import Self
 
 import serial
+from pydantic import Field
 from serial.urlhandler import protocol_socket
 
 from inverlab.devices import InstrumentSettings
 from inverlab.errors import BusyError, InstrumentError
 
 _MOST_BYTES = 2**18
-_PAUSES = (1e-4, 4e-3)
+_PAUSES = (5e-5, 4e-3)
+_FASTEST_BAUD = 10**9
+_HURRY = 1000
+_LONGEST_REPLY = 2**17
+
+
+class SerialSettings(InstrumentSettings):
+    """An instrument on a serial link."""
+
+    address: str | None = None
+    """A serial port such as "/dev/ttyUSB0" or "COM3", or "socket://host:port". --sim needs none."""
+    baud: int = Field(115200, ge=50, le=_FASTEST_BAUD)
+    """The speed of the link, with 8 data bits, no parity and 1 stop bit."""
+
+    def hurried(self) -> Self:
+        """These settings with a link 1000 times faster. Emulated boards keep pace with the link."""
+        return self.model_copy(update={"baud": min(self.baud * _HURRY, _FASTEST_BAUD)})
 
 
 class _Socket(protocol_socket.Serial):
@@ -58,6 +77,23 @@ class SerialLink:
                 pause = min(2 * pause, _PAUSES[1])
         return bytes(data)
 
+    def ask(self, message: str, last: str) -> list[str]:
+        """Send, and give the lines up to one that matches the pattern `last`."""
+        heard, deadline = b"", time.monotonic() + self.timeout
+        try:
+            self.write(message.encode())
+            while len(heard) < _LONGEST_REPLY and (left := deadline - time.monotonic()) > 0:
+                heard += self.read(left)
+                lines = [line.strip() for line in heard.decode("ascii", "replace").split("\n")[:-1]]
+                if (lines := [*filter(None, lines)]) and re.fullmatch(last, lines[-1]):
+                    return lines
+            if heard.strip():
+                raise self.fault(f"unexpected reply {heard[:60]!r} to {message.strip()[:20]}")
+            raise self.silence()
+        except BaseException:
+            self.close()  # A late reply would answer the next message.
+            raise
+
     def close(self) -> None:
         port, self._port = self._port, None
         if port is not None:
@@ -77,11 +113,10 @@ class SerialLink:
     def _open(self) -> serial.SerialBase:
         if not self._address:
             raise InstrumentError(f"The {self._model} has no address. Give it one in the rig.")
-        opener = _Socket if self._address.lower().startswith("socket://") else serial.serial_for_url
+        url = re.sub(r"(?i)^TCPIP\d*::(.+)::(\d+)::SOCKET$", r"socket://\1:\2", self._address)
+        opener = _Socket if url.lower().startswith("socket://") else serial.serial_for_url
         try:
-            return opener(
-                self._address, self._baud, timeout=0, write_timeout=self.timeout, exclusive=True
-            )
+            return opener(url, self._baud, timeout=0, write_timeout=self.timeout, exclusive=True)
         except Exception as error:
             if "exclusively lock" in str(error):
                 raise BusyError(f"{self._address} is in use by another program.") from error

@@ -1,12 +1,19 @@
 """What a modality asks of a switch."""
 
-from collections.abc import Sequence
-from typing import Literal, Protocol, Self
+from collections.abc import Iterator, Sequence, Set
+from itertools import product
+from typing import Annotated, Literal, Protocol, Self
 
 from pydantic import Field
 
 from inverlab.devices import EMULATED_PACE, Driver, InstrumentSettings
+from inverlab.errors import InputError
 from inverlab.units import Duration
+
+Routes = tuple[tuple[Annotated[int, Field(ge=1, le=99_999)], ...], ...]
+"""For each element, the channels to close."""
+
+_WAYS = 4
 
 
 class SwitchSettings(InstrumentSettings):
@@ -28,3 +35,38 @@ class Switch(Driver, Protocol):
 
     def connect(self, channels: Sequence[int]) -> None:
         """Close these channels, release all others that can be released, and let them settle."""
+
+
+def banks(settings: SwitchSettings) -> Iterator[int]:
+    """The switch's four-way banks, in order. A bank's channels are its number plus 1 to 4."""
+    if settings.driver == "minicircuits-rc":
+        return iter([10, 20])
+    return (1000 * slot + 100 * bank for slot, bank in product(range(1, 9), range(1, 5)))
+
+
+def routes_for(name: str, count: int, given: Routes | None, free: Iterator[int]) -> Routes:
+    """Those `given` as `wiring.<name>`, or else a tree in the next `free` banks.
+
+    Elements fill banks in order, and those banks' common ports fill the next ones.
+    """
+    if given is not None:
+        if len(given) != count or len({frozenset(route) for route in given}) != count:
+            raise InputError(f"wiring.{name} must give a different route for each of {count}.")
+        return given
+    wired, span = [tuple[int, ...]()] * count, 1
+    while span < count:
+        level = [next(free, None) for _ in range(0, count, span * _WAYS)]
+        for element in range(count):
+            if (bank := level[element // (span * _WAYS)]) is None:
+                raise InputError(
+                    f"{count} {name} need more four-way banks than the switch has. "
+                    f"Set wiring.{name}, or choose another instruments.switch.driver."
+                )
+            wired[element] += (bank + element // span % _WAYS + 1,)
+        span *= _WAYS
+    return tuple(wired)
+
+
+def connected(wired: Routes, closed: Set[int]) -> int | None:
+    """The element, counted from 0, that these closed channels connect."""
+    return next((i for i, route in enumerate(wired) if closed >= set(route)), None)

@@ -1,5 +1,6 @@
 """What a modality asks of a vector network analyser."""
 
+from collections.abc import Sequence
 from typing import Protocol
 
 import numpy as np
@@ -32,14 +33,17 @@ class VnaSettings(InstrumentSettings):
 class Vna(Driver, Protocol):
     """A connected analyser. RF is off until `rf_on`."""
 
-    def configure(self, frequencies: Floats) -> None:
-        """Sweep these evenly spaced frequencies, in Hz. Refuses if the instrument alters them."""
+    def configure(self, frequencies: Floats, parameters: Sequence[str] = ()) -> None:
+        """Sweep these evenly spaced frequencies, in Hz. Refuses if the instrument alters them.
+
+        `parameters` are measured together, in place of the one in the settings.
+        """
 
     def rf_on(self) -> None:
         """Turn the source on, until `make_safe`."""
 
     def sweep(self) -> Complex:
-        """Take exactly one fresh sweep: a value for each frequency."""
+        """Take exactly one fresh sweep: for each parameter in turn, a value for each frequency."""
 
 
 def linear_sweep(frequencies: Floats) -> tuple[float, float, int]:

@@ -35,8 +35,9 @@ class ScenePlaylist:
             scenes = netcdf.open(scenes)
         # Simulated now, so that a bad scene is an error here and not inside an emulator.
         self._frames = simulate(rig, scenes)[spec.frames(rig).name].values
-        scenes = spec.kept(rig, scenes[list(spec.scene)])
+        scenes = scenes[list(spec.scene)]
         self._scenes = scenes if "frame" in scenes.dims else scenes.expand_dims("frame")
+        self._kept = spec.kept(rig, self._scenes)
         self._rig = rig
         self.position = self.turn = 0
         self.place(None)
@@ -46,6 +47,9 @@ class ScenePlaylist:
 
     def ahead(self, skip: int, count: int) -> Array:
         return self._frames[(self.position + skip + np.arange(count)) % len(self)]
+
+    def scene(self) -> xr.Dataset:
+        return self._scenes.isel(frame=[self.position % len(self)])
 
     def advance(self) -> None:
         if self.reference is None:
@@ -63,7 +67,7 @@ class ScenePlaylist:
     def coming(self, frames: int | None) -> xr.Dataset:
         """The scenes of the next frames, and of any lost among them, up to one loop."""
         count = len(self) if frames is None else min(2 * frames + 100, len(self))
-        return self._scenes.isel(frame=(self.position + np.arange(count)) % len(self))
+        return self._kept.isel(frame=(self.position + np.arange(count)) % len(self))
 
 
 def instruments_of(rig: Rig) -> dict[str, InstrumentSettings]:

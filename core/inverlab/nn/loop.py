@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import safetensors
@@ -22,6 +23,8 @@ from inverlab.progress import Progress
 from inverlab.storage.files import publishing
 
 CHECKPOINT_SECONDS = 10.0
+
+N = TypeVar("N", bound=nn.Module)
 
 Loss = Callable[[nn.Module, Sequence[Tensor], torch.Generator], Tensor]
 """The mean loss of a network on a batch. Noise and augmentation must come from the generator."""
@@ -55,7 +58,8 @@ def fit(
 ) -> Weights:
     """Minimise `loss` by Adam, with a rate that warms up and then falls as a cosine.
 
-    With `orthogonal`, matrices take Muon's steps instead, which pays with batches of about 1000.
+    With `orthogonal`, matrices and convolutions take Muon's steps instead. Those cost more, and
+    pay if a batch has a thousand rows or pixels.
 
     `train` and `validation` are arrays with one row a sample. If `checkpoint` exists, training
     resumes from it and ends exactly where an unbroken run would.
@@ -101,11 +105,15 @@ def fit(
     return Weights({name: t.cpu().numpy() for name, t in network.state_dict().items()}, history)
 
 
-def predictor(network: nn.Module, tensors: Mapping[str, Array]) -> Callable[[Array], Array]:
-    """`network` with its trained weights, as a function on arrays. Other tensors are ignored."""
-    device = best_device()
+def restored(network: N, tensors: Mapping[str, Array]) -> N:
+    """`network` with its trained weights, ready to predict. Other tensors are ignored."""
     network.load_state_dict({name: torch.tensor(tensors[name]) for name in network.state_dict()})
-    network.to(device).eval()
+    return network.to(best_device()).eval()
+
+
+def predictor(network: nn.Module, tensors: Mapping[str, Array]) -> Callable[[Array], Array]:
+    """The `restored` network as a function on arrays."""
+    network, device = restored(network, tensors), best_device()
 
     @torch.inference_mode()
     def predict(inputs: Array) -> Array:
@@ -122,8 +130,8 @@ def noise_like(like: Tensor, generator: torch.Generator) -> Tensor:
 def _optimisers(network: nn.Module, options: Learning, orthogonal: bool) -> list[Optimizer]:
     if not orthogonal:
         return [AdamW(network.parameters(), options.rate, weight_decay=options.decay, fused=True)]
-    matrices = [parameter for parameter in network.parameters() if parameter.ndim == 2]
-    others = [parameter for parameter in network.parameters() if parameter.ndim != 2]
+    matrices = [parameter for parameter in network.parameters() if parameter.ndim in (2, 4)]
+    others = [parameter for parameter in network.parameters() if parameter.ndim not in (2, 4)]
     return [
         AdamW(others, options.rate, weight_decay=0, fused=True),
         Muon(matrices, options.rate, options.decay, quick_dtype()),

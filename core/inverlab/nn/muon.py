@@ -16,7 +16,7 @@ _STEPS = 4
 
 
 class Muon(torch.optim.Optimizer):
-    """For matrices. `lr` means what it does for Adam: a step's RMS is about a fifth of it."""
+    """For matrices and convolutions. `lr` means what it does for Adam: a step's RMS is about a fifth of it."""
 
     def __init__(
         self, matrices: Iterable[Tensor], lr: float, decay: float, dtype: torch.dtype
@@ -31,11 +31,14 @@ class Muon(torch.optim.Optimizer):
             if not (state := self.state[matrix]):
                 state["momentum"] = torch.zeros_like(matrix)
             momentum = state["momentum"].lerp_(matrix.grad, 1 - _MOMENTUM)
-            x = matrix.grad.lerp_(momentum, _MOMENTUM)
+            x = matrix.grad.lerp_(momentum, _MOMENTUM).flatten(1)
             tall = x.shape[0] > x.shape[1]
             x = (x.T if tall else x).div(x.norm() + 1e-20).to(self._dtype)
             for _ in range(_STEPS):
                 gram = x @ x.T
                 x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
             matrix.mul_(1 - group["lr"] * group["decay"])
-            matrix.add_(x.T if tall else x, alpha=-0.2 * group["lr"] * max(x.shape) ** 0.5)
+            matrix.add_(
+                (x.T if tall else x).reshape(matrix.shape),
+                alpha=-0.2 * group["lr"] * max(x.shape) ** 0.5,
+            )

@@ -17,14 +17,14 @@ MAX_VALUES = 2**28
 _NUMERIC = ("double", "single", "int", "uint")
 
 
-def read_npy(path: Path, layout: Layout) -> Array:
+def read_npy(path: Path, layout: Layout, leading: tuple[int, ...] = ()) -> Array:
     with _readable(path, "a .npy file of numbers"):
         values = np.lib.format.open_memmap(path, "r")
-    _choose(path, {"the array": values.shape}, layout)
+    _choose(path, {"the array": values.shape}, layout, leading)
     return values
 
 
-def read_mat(path: Path, layout: Layout) -> Array:
+def read_mat(path: Path, layout: Layout, leading: tuple[int, ...] = ()) -> Array:
     """The one variable that has the shape of frames."""
     import scipy.io
 
@@ -32,15 +32,15 @@ def read_mat(path: Path, layout: Layout) -> Array:
         if not h5py.is_hdf5(path):
             listed = scipy.io.whosmat(path)
             shapes = {name: shape for name, shape, kind in listed if kind.startswith(_NUMERIC)}
-            name = _choose(path, shapes, layout)
+            name = _choose(path, shapes, layout, leading)
             return scipy.io.loadmat(path, variable_names=[name])[name]
         with h5py.File(path) as file:
             own = (name for name in file if isinstance(file.get(name, getlink=True), h5py.HardLink))
             arrays = {name: file[name] for name in own if _is_numeric(file[name])}
             # Version 7.3 stores an array's dimensions in reverse.
-            values = arrays[_choose(path, {k: v.shape[::-1] for k, v in arrays.items()}, layout)][
-                ()
-            ]
+            values = arrays[
+                _choose(path, {k: v.shape[::-1] for k, v in arrays.items()}, layout, leading)
+            ][()]
     return (values["real"] + 1j * values["imag"] if values.dtype.names else values).T
 
 
@@ -50,8 +50,10 @@ def _is_numeric(item: object) -> bool:
     return np.asarray(item.attrs.get("MATLAB_class", "double"), str).item().startswith(_NUMERIC)
 
 
-def _choose(path: Path, shapes: Mapping[str, tuple[int, ...]], layout: Layout) -> str:
-    fitting = [name for name, shape in shapes.items() if _fits(shape, layout)]
+def _choose(
+    path: Path, shapes: Mapping[str, tuple[int, ...]], layout: Layout, leading: tuple[int, ...]
+) -> str:
+    fitting = [name for name, shape in shapes.items() if _fits(shape, layout, leading)]
     fitting = [name for name in fitting if name.lower() == layout.name] or fitting
     if len(fitting) > 1:
         raise InputError(
@@ -69,11 +71,12 @@ def _choose(path: Path, shapes: Mapping[str, tuple[int, ...]], layout: Layout) -
     return fitting[0]
 
 
-def _fits(shape: tuple[int, ...], layout: Layout) -> bool:
+def _fits(shape: tuple[int, ...], layout: Layout, leading: tuple[int, ...]) -> bool:
     """Whether it is frames, or one frame, either flat or in the layout's own shape."""
     sides = [side for side in shape if side != 1]
     frames = [layout.measured.size], [side for side in layout.shape if side != 1]
-    return all(shape) and (sides in frames or [s for s in shape[1:] if s != 1] in frames)
+    whole = sides in frames or sides in [[s for s in leading if s != 1] + each for each in frames]
+    return all(shape) and (whole or [s for s in shape[1:] if s != 1] in frames)
 
 
 @contextmanager

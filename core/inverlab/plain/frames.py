@@ -44,6 +44,16 @@ def read(path: Path, layout: Layout, options: ImportOptions) -> Imported:
     return Imported(frames, times=times)
 
 
+def values_in(path: Path, layout: Layout, leading: tuple[int, ...] = ()) -> Array:
+    """A file's rows as they stand, with no unit. An array may have `leading` axes for its rows."""
+    if path.suffix.lower() in TEXT:
+        return _typed(path, read_columns(path, layout).values, layout)
+    if path.suffix.lower() not in SUFFIXES:
+        raise InputError(f"{path} must be a text table, or a .npy or .mat file.")
+    read = read_npy if path.suffix.lower() == ".npy" else read_mat
+    return _typed(path, read(path, layout, leading), layout)
+
+
 def _spelt(unit: str) -> str:
     return unit.strip().replace("µ", "u").replace("μ", "u").lower()
 

@@ -1,4 +1,4 @@
-"""The picture that sets methods side by side."""
+"""The pictures of an evaluation."""
 
 from collections.abc import Mapping
 
@@ -6,6 +6,7 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from inverlab.report import pictures
+from inverlab.report.numbers import labelled, shown_in
 from inverlab.report.parts import TRUTH, parts_of
 
 
@@ -29,4 +30,31 @@ def side_by_side(outputs: Mapping[str, xr.Dataset], truth: xr.Dataset) -> Figure
                 pictures.draw_outlines(axes, frame, own + true_parts)
     for axes, name in zip(panels, ["True scene"] * len(true_images) + [*outputs], strict=False):
         axes.set_title(name, fontsize=11)
+    return figure
+
+
+def design_aids(aids: Mapping[str, xr.DataArray]) -> Figure:
+    """An array with two dimensions is an image, unless one of them is `algorithm`."""
+    figure, panels = pictures.grid(len(aids), 3, 3.8, 3.1)
+    for axes, (title, values) in zip(panels, aids.items(), strict=True):
+        lines, labels = [], []
+        for part in values, *(values[dim] for dim in values.dims[::-1] if dim != "algorithm"):
+            units = part.attrs.get("units", "1")
+            lines.append(part.values * shown_in(units)[1])
+            labels.append(labelled(str(part.name), units))
+        if len(lines) == 3:
+            bar = figure.colorbar(axes.pcolormesh(*lines[1:], lines[0]), shrink=0.8)
+            bar.set_label(labels[0], fontsize=8)
+            bar.ax.tick_params(labelsize=8)
+            axes.set_aspect("equal")
+        elif "algorithm" in values.dims:
+            curves = values.transpose(..., "algorithm")
+            axes.plot(lines[1], curves, ".-", label=list(values["algorithm"].values))
+            axes.legend(fontsize=8, frameon=False)
+        else:
+            axes.plot(lines[1], lines[0], color=pictures.BLUE)
+            axes.set_yscale(values.attrs.get("scale", "linear"))
+        axes.set_title(title, fontsize=10)
+        axes.set_xlabel(labels[1], fontsize=9)
+        axes.set_ylabel(labels[2 % len(labels)], fontsize=9)
     return figure

@@ -7,7 +7,13 @@ import numpy as np
 from inverlab.arrays import Array
 
 _SHOWN_IN = {"m": ("mm", 1e3), "m^2": ("mm²", 1e6), "F": ("pF", 1e12), "1": ("", 1.0)}
-_NAMES = {"iou": "Area overlap (IoU)", "hausdorff": "Hausdorff distance / width"}
+_NAMES = {
+    "x": "x",
+    "y": "y",
+    "snr": "SNR",
+    "iou": "Area overlap (IoU)",
+    "hausdorff": "Hausdorff distance / width",
+}
 
 
 def shown_in(units: str) -> tuple[str, float]:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from importlib.metadata import version
+from itertools import chain, islice
 from pathlib import Path
 
 from pydantic import BaseModel, Field
@@ -14,6 +15,7 @@ from pydantic import BaseModel, Field
 from inverlab.errors import InputError
 
 FORMAT_VERSION = 1
+MAX_FILES = 100_000
 
 
 class Stamped(BaseModel):
@@ -62,6 +64,14 @@ def existing(path: str | os.PathLike[str]) -> Path:
     if not path.is_file():
         raise InputError(f"{path} {'is not a file' if path.exists() else 'does not exist'}.")
     return path
+
+
+def files_in(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
+    """Those of these kinds, in the folder and one level down. Hidden files are left out."""
+    found = list(islice(chain(folder.glob("[!.]*"), folder.glob("[!.]*/[!.]*")), MAX_FILES + 1))
+    if len(found) > MAX_FILES:
+        raise InputError(f"{folder} holds more than {MAX_FILES:,} files.")
+    return sorted(path for path in found if path.suffix.lower() in suffixes and path.is_file())
 
 
 def read_text(path: Path, max_bytes: int) -> str:

@@ -1,13 +1,11 @@
 """What every SCPI emulator does: dispatch, common commands and the error queue."""
 
 import inspect
-from collections import deque
-from collections.abc import Awaitable, Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable, Mapping
 
 from inverlab.devices import EMULATOR_MARK
+from inverlab_instruments.emulation.lines import LineEmulator
 from inverlab_instruments.emulation.parser import Command, ScpiError, header_pattern, parse
-from inverlab_instruments.emulation.server import Fault, answer_lines, listen
 
 ERROR_QUEUE_DEPTH = 20
 
@@ -16,15 +14,14 @@ Handler = Callable[..., Reply | Awaitable[Reply]]
 """Called with the arguments of a command, as text."""
 
 
-class ScpiEmulator:
+class ScpiEmulator(LineEmulator):
     """An `Emulator`, given its maker and model and a handler for each form of header."""
 
+    address_form = "TCPIP::127.0.0.1::{}::SOCKET"
+
     def __init__(self, model: str, handlers: Mapping[str, Handler]) -> None:
+        super().__init__()
         self.identity = f"{model},{EMULATOR_MARK},1.0"
-        self.faults: list[Fault] = []
-        """Append to this to spoil a reply."""
-        self.received: deque[str] = deque(maxlen=1000)
-        """The latest lines from all clients."""
         self._errors: list[str] = []
         common: dict[str, Handler] = {
             "*IDN?": lambda: self.identity,
@@ -40,11 +37,6 @@ class ScpiEmulator:
             for form, handler in {**common, **handlers}.items()
         ]
 
-    @contextmanager
-    def serve(self, port: int = 0) -> Iterator[str]:
-        with listen(lambda client: answer_lines(client, self._answer, self.faults), port) as bound:
-            yield f"TCPIP::127.0.0.1::{bound}::SOCKET"
-
     def queue_error(self, error: ScpiError) -> None:
         if len(self._errors) < ERROR_QUEUE_DEPTH:
             self._errors.append(str(error))
@@ -59,7 +51,6 @@ class ScpiEmulator:
         try:
             if line is None:
                 raise ScpiError(-363, "Input buffer overrun")
-            self.received.append(line)
             for command in parse(line):
                 try:
                     reply = await self._run(command)
@@ -74,13 +65,14 @@ class ScpiEmulator:
 
     async def _run(self, command: Command) -> Reply:
         for pattern, handler, signature in self._handlers:
-            if pattern.fullmatch(command.header):
+            if match := pattern.fullmatch(command.header):
+                arguments = *match.groups(), *command.arguments
                 try:
-                    signature.bind(*command.arguments)
+                    signature.bind(*arguments)
                 except TypeError:
-                    if len(command.arguments) > len(signature.parameters):
+                    if len(arguments) > len(signature.parameters):
                         raise ScpiError(-108, "Parameter not allowed") from None
                     raise ScpiError(-109, "Missing parameter") from None
-                reply = handler(*command.arguments)
+                reply = handler(*arguments)
                 return await reply if isinstance(reply, Awaitable) else reply
         raise ScpiError(-113, "Undefined header")

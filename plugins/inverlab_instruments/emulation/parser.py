@@ -70,17 +70,20 @@ def _short(keyword: str) -> str:
 def header_pattern(form: str) -> re.Pattern[str]:
     """What matches a header as manuals write it, such as `SOURce:POWer#[:LEVel]?`.
 
-    Capitals are the short form, brackets are optional and `#` takes any suffix.
-    Other keywords take only the suffix 1, which is the default.
+    Capitals are the short form, brackets are optional and `#` takes any suffix, and `%` also
+    captures it. Other keywords take only the suffix 1, which is the default.
     """
     if form.startswith("*"):
         return re.compile(re.escape(form))
 
     def keyword(match: re.Match[str]) -> str:
-        return f"(?:{_short(match[1])}|{match[1].upper()})" + (r"\d*" if match[2] else "1?")
+        return (
+            f"(?:{_short(match[1])}|{match[1].upper()})"
+            + {"#": r"\d*", "%": r"(\d*)", "": "1?"}[match[2]]
+        )
 
     pattern = form.replace("?", r"\?").replace("[", "(?:").replace("]", ")?")
-    return re.compile(":" + re.sub(r"([A-Za-z]+)(#?)", keyword, pattern))
+    return re.compile(":" + re.sub(r"([A-Za-z]+)([#%]?)", keyword, pattern))
 
 
 def choice(argument: str, *keywords: str) -> str:

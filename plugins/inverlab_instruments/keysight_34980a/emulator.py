@@ -1,9 +1,9 @@
 """The wire protocol of a Keysight 34980A with the same kind of module in all eight slots."""
 
 import re
-import time
 
 from inverlab_instruments.emulation import ScpiEmulator, ScpiError
+from inverlab_instruments.emulation.lag import Lagging
 from inverlab_instruments.keysight_34980a.channels import CHANNELS, SLOTS, bank_of, slot_of
 from inverlab_instruments.switch import SwitchSettings
 
@@ -14,15 +14,12 @@ class Switch34980AEmulator(ScpiEmulator):
     def __init__(self, settings: SwitchSettings) -> None:
         self._rf = settings.module == "rf"
         self._channels = CHANNELS[settings.module]
-        # Counted from before the acknowledgement, so no load can make a driver that waits early.
-        self._lag = 0.9 * settings.settling
         self._power_on = frozenset(c for c in self._channels if self._rf and c % 100 == 1)
-        # (from when, closed channels). Replaced whole, because other threads read it.
-        self._history = [(time.perf_counter(), self._power_on)]
+        self._contacts = Lagging(self._power_on, settings.settling)
         super().__init__(
             "Agilent Technologies,34980A",
             {
-                "*RST": lambda: self._move(self._power_on),
+                "*RST": lambda: self._contacts.move(self._power_on),
                 "ROUTe:CLOSe": self._close,
                 "ROUTe:CLOSe?": lambda channels: self._states(channels, closed=True),
                 "ROUTe:OPEN": self._open,
@@ -34,39 +31,33 @@ class Switch34980AEmulator(ScpiEmulator):
 
     def closed(self) -> frozenset[int]:
         """The contacts that are physically closed now."""
-        history, now = self._history, time.perf_counter()
-        return next(contacts for since, contacts in reversed(history) if since <= now)
-
-    @property
-    def _commanded(self) -> frozenset[int]:
-        return self._history[-1][1]
-
-    def _move(self, contacts: frozenset[int]) -> None:
-        now = time.perf_counter()
-        past = sum(since <= now for since, _ in self._history)
-        self._history = [*self._history[past - 1 :], (now + self._lag, contacts)]
+        return self._contacts.actual()
 
     def _close(self, channels: str) -> None:
-        contacts = set(self._commanded)
+        contacts = set(self._contacts.commanded)
         for channel in self._listed(channels):
             if self._rf:
                 contacts = {other for other in contacts if bank_of(other) != bank_of(channel)}
             contacts.add(channel)
-        self._move(frozenset(contacts))
+        self._contacts.move(frozenset(contacts))
 
     def _open(self, channels: str) -> None:
         listed = self._listed(channels)
         if self._rf:
             raise ScpiError(-221, "Settings conflict; an RF multiplexer cannot open a channel")
-        self._move(self._commanded.difference(listed))
+        self._contacts.move(self._contacts.commanded.difference(listed))
 
     def _open_all(self, slot: str = "ALL") -> None:
         slots = self._slots(slot)
         if not self._rf:
-            self._move(frozenset(c for c in self._commanded if slot_of(c) not in slots))
+            self._contacts.move(
+                frozenset(c for c in self._contacts.commanded if slot_of(c) not in slots)
+            )
 
     def _states(self, channels: str, closed: bool) -> str:
-        return ",".join(str(int((c in self._commanded) == closed)) for c in self._listed(channels))
+        return ",".join(
+            str(int((c in self._contacts.commanded) == closed)) for c in self._listed(channels)
+        )
 
     def _wait(self, slot: str) -> str:
         self._slots(slot)

@@ -7,10 +7,12 @@ import numpy as np
 from inverlab.arrays import Array, Floats
 from inverlab.contracts import Playlist
 from inverlab.devices import Instruments
+from inverlab.numerics.noise import complex_normal
+from inverlab_instruments.switch import connected
 from inverlab_scattering.obstacle.calibrate import cylinder_field, direct_field
-from inverlab_scattering.obstacle.physics import complex_normal, strength
+from inverlab_scattering.obstacle.physics import strength
 from inverlab_scattering.obstacle.rig import TURN, ObstacleRig
-from inverlab_scattering.obstacle.wiring import Routes, routes
+from inverlab_scattering.obstacle.wiring import routes
 
 _PATH_GAIN = 0.5
 _GAIN_SPREAD = 0.2
@@ -44,7 +46,7 @@ def emulate(rig: ObstacleRig, playlist: Playlist, emulators: Instruments) -> Non
 
     def respond(asked: Floats) -> Array:
         closed = emulators["switch"].closed()
-        t, r = _connected(to_transmitter, closed), _connected(to_receiver, closed)
+        t, r = connected(to_transmitter, closed), connected(to_receiver, closed)
         if t is None or r is None:
             return np.interp(asked, frequencies, leakage[:, 0, 0])
         trace = np.interp(asked, frequencies, readings(playlist.turn)[:, t, r])
@@ -59,7 +61,3 @@ def _gains(rng: np.random.Generator, frequencies: Floats, count: int) -> Array:
     ripple = 1 + _GAIN_SPREAD * complex_normal(rng, (len(frequencies), count))
     delays = rng.uniform(0, _MAX_CABLE_DELAY, count)
     return _PATH_GAIN * ripple * np.exp(-1j * TURN * frequencies[:, None] * delays)
-
-
-def _connected(wired: Routes, closed: frozenset[int]) -> int | None:
-    return next((i for i, route in enumerate(wired) if closed.issuperset(route)), None)

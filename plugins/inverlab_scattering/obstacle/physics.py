@@ -8,6 +8,7 @@ from inverlab.arrays import Bools, Complex, Floats
 from inverlab.contracts import Fidelity
 from inverlab.errors import InputError
 from inverlab.layout import take, variable
+from inverlab.numerics.noise import complex_normal
 from inverlab.units import LENGTH
 from inverlab_scattering.obstacle import curves, nystrom
 from inverlab_scattering.obstacle.rig import Geometry, ObstacleRig
@@ -78,11 +79,6 @@ def strength(fields: Complex) -> Floats:
 
 def deviation(rig: ObstacleRig, fields: Complex) -> Floats:
     return max(rig.noise.level, NOISE_FLOOR) * strength(fields)
-
-
-def complex_normal(rng: Generator, shape: tuple[int, ...]) -> Complex:
-    """Complex Gaussian numbers of unit RMS."""
-    return rng.standard_normal((*shape, 2)).view(complex)[..., 0] / np.sqrt(2)
 
 
 def disturb(rig: ObstacleRig, field: Complex, rng: Generator) -> Complex:

@@ -12,7 +12,7 @@ from inverlab.layout import Layout, variable
 from inverlab.rig import Calibration, Rig, Training
 from inverlab.sections import Section
 from inverlab.units import FREQUENCY, LENGTH, Angle, Frequency, Length, Ratio, Speed
-from inverlab_instruments.switch import SwitchSettings
+from inverlab_instruments.switch import Routes, SwitchSettings
 from inverlab_instruments.vna import VnaSettings
 from inverlab_scattering.waves import Antennas
 
@@ -25,7 +25,6 @@ MIN_WAVELENGTHS = 0.01
 MAX_RANGE_WAVELENGTHS = 1000
 
 Bearing = Annotated[Angle, Field(ge=-TURN, le=TURN)]
-Channel = Annotated[int, Field(ge=1, le=99_999)]
 
 
 class Ring(Section):
@@ -125,9 +124,9 @@ class Wiring(Section):
     Without them, both rings are wired as trees of four-way banks, filled in order from slot 1.
     """
 
-    transmitters: tuple[tuple[Channel, ...], ...] | None = None
+    transmitters: Routes | None = None
     """For each transmitter, the channels to close. Unset: a tree of four-way banks from 1101."""
-    receivers: tuple[tuple[Channel, ...], ...] | None = None
+    receivers: Routes | None = None
     """For each receiver likewise. Unset: a tree in the banks that follow."""
 
 

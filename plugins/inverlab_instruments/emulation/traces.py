@@ -1,4 +1,4 @@
-"""The measurements defined on an emulated PNA, and the formats in which it shows them."""
+"""The measurements defined on an emulated analyser whose traces have names, and their formats."""
 
 import re
 from collections.abc import Callable
@@ -7,16 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from inverlab.arrays import Complex, Floats
-from inverlab_instruments.emulation import ScpiError
+from inverlab_instruments.emulation.analyser import interleaved
 from inverlab_instruments.emulation.instrument import Handler
-from inverlab_instruments.emulation.parser import choice, number
+from inverlab_instruments.emulation.parser import ScpiError, choice, number
 from inverlab_instruments.vna import PARAMETER
 
 _MOST_TRACES = 256
-
-
-def interleaved(values: Complex) -> Floats:
-    return np.column_stack([values.real, values.imag]).ravel()
 
 
 def _group_delay(s: Complex, f: Floats) -> Floats:
@@ -59,12 +55,12 @@ def _parameter(text: str) -> str:
 class Traces:
     """The catalogue of channel 1."""
 
-    def __init__(self, parameter: str) -> None:
-        self.preset(parameter)
+    def __init__(self, name: str, parameter: str) -> None:
+        self._first = name, parameter
+        self.preset()
 
-    def preset(self, parameter: str) -> None:
-        # A PNA's first trace keeps this name whatever it is set to measure.
-        self._all = [Trace("CH1_S11_1", 1, parameter)]
+    def preset(self) -> None:
+        self._all = [Trace(self._first[0], 1, self._first[1])]
         self._selected: Trace | None = self._all[0]
 
     @property
@@ -73,7 +69,17 @@ class Traces:
             raise ScpiError(-221, "Settings conflict; no measurement is selected")
         return self._selected
 
-    def handlers(self) -> dict[str, Handler]:
+    def rohde_schwarz(self) -> dict[str, Handler]:
+        return {
+            "CALCulate:PARameter:SDEFine": self._redefine,
+            "CALCulate:PARameter:DELete": self._delete,
+            "CALCulate:PARameter:CATalog?": lambda: self._catalogue().replace('"', "'"),
+            "CALCulate:PARameter:SELect": self._select,
+            "CALCulate:PARameter:SELect?": lambda: self._selected_name().replace('"', "'"),
+            "DISPlay[:WINDow]:TRACe:EFEed": self._feed,
+        }
+
+    def keysight(self) -> dict[str, Handler]:
         return {
             "CALCulate:PARameter[:DEFine]:EXTended": self._define,
             "CALCulate:PARameter:MODify:EXTended": self._modify,
@@ -109,6 +115,12 @@ class Traces:
         if len(self._all) >= _MOST_TRACES:
             raise ScpiError(-225, "Out of memory")
         self._all.append(Trace(name, self._free_number(), _parameter(parameter)))
+
+    def _redefine(self, name: str, parameter: str) -> None:
+        if all(trace.name != name for trace in self._all):
+            self._define(name, parameter)
+        self._select(name)
+        self._modify(parameter)
 
     def _new(self, window: str) -> None:
         self._define(f"CH1_S11_{self._free_number()}", "S11")

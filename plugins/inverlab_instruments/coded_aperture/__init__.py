@@ -1,0 +1,1 @@
+"""A coded aperture with the serial protocol of OpenSourceRIS."""

@@ -1,0 +1,1 @@
+"""Copper Mountain vector network analysers."""

@@ -1,0 +1,1 @@
+"""Mini-Circuits RC boxes of four-way switches."""

@@ -1,0 +1,1 @@
+"""Rohde & Schwarz ZNA and ZVA vector network analysers."""

@@ -1,0 +1,1 @@
+"""Terahertz coded-aperture imaging: a scene's reflectivity, from its echoes of patterned fields."""

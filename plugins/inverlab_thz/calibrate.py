@@ -1,0 +1,98 @@
+"""From a VNA's readings to echoes, and the hard checks on both."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import xarray as xr
+from numpy.random import Generator
+
+from inverlab.arrays import Array, Bools, Complex
+from inverlab.contracts import Step
+from inverlab.errors import InputError
+from inverlab.numerics.noise import complex_normal
+from inverlab.units import LENGTH
+from inverlab_thz import operators, physics
+from inverlab_thz.rig import Geometry, ThzRig, frame_layout
+
+_LEAST_LIKENESS = 0.5
+_DEAD = 0.02
+
+
+def references(rig: ThzRig) -> dict[str, str]:
+    cells = rig.geometry.cells
+    sides = " by ".join(LENGTH.spell(count * cells.size) for count in (cells.columns, cells.rows))
+    needed = {
+        "background": "Take the target away",
+        "plate": f"Put a flat metal plate of {sides} square in the target's place",
+    }
+    return {name: step for name, step in needed.items() if getattr(rig.calibration, name)}
+
+
+def plate_echo(geometry: Geometry) -> Complex:
+    """The plate defines a reflectivity of 1."""
+    operator = operators.on_cells(geometry, "truth")
+    return operator(np.ones((1, *operator.image), complex))[0]
+
+
+def calibrate(rig: ThzRig, means: Mapping[str, Array]) -> Step:
+    """echo = (reading - background) / gain, with a gain for each receiver and frequency."""
+    layout, gain = frame_layout(rig), np.ones(1, complex)
+    background = means.get("background", np.zeros(layout.shape))
+    if "plate" in means:
+        model, seen = plate_echo(rig.geometry), means["plate"] - background
+        overlap = np.vecdot(model, seen, axis=0)
+        gain = overlap / np.vecdot(model, model, axis=0)
+        norms = np.linalg.norm(model, axis=0) * np.linalg.norm(seen, axis=0)
+        likeness = np.mean(np.abs(overlap) / np.maximum(norms, 1e-300), axis=1)
+        if likeness.min() < _LEAST_LIKENESS or not gain.all():
+            raise InputError(
+                f"Calibration fails for receiver {likeness.argmin() + 1}: the plate reference "
+                f"correlates only {likeness.min():.2f} with a plate's echo. Check that the plate "
+                "was in place and square, and that the rig has the bench's codes and receivers."
+            )
+    usual = _levels(background[None])
+
+    def step(block: xr.Dataset) -> xr.Dataset:
+        readings = block["transmission"].values
+        fault = np.full(len(readings), "", object)
+        for sentence, holds in _dead(_levels(readings) < _DEAD * usual).items():
+            fault[holds] = sentence
+        return layout.wrap((readings - background) / gain).assign(fault=("frame", fault))
+
+    return step
+
+
+def faults(rig: ThzRig, frames: Complex) -> dict[str, Bools]:
+    levels = _levels(frames)
+    # Random codes give echoes that differ about as much as they are large.
+    moved = _levels(frames - frames.mean(axis=1, keepdims=True)).sum(axis=1)
+    still = (moved < _DEAD * levels.sum(axis=1)) & (frames.shape[1] > 1)
+    return {
+        "The echo is zero throughout.": ~levels.any(axis=1),
+        "Every code gives the same echo, so the aperture may be stuck.": still,
+        **_dead(levels == 0),
+    }
+
+
+def spoil(rig: ThzRig, frames: Complex, rng: Generator) -> dict[str, xr.Dataset]:
+    """The faults that `evaluate` injects."""
+    hit = np.arange(frames.shape[2])[:, None] == rng.integers(
+        frames.shape[2], size=(len(frames), 1, 1, 1)
+    )
+    leakage = np.sqrt(physics.power(frames)) * complex_normal(rng, frames.shape)
+    spoilt = {
+        "dead receiver": frames * ~hit,
+        "codes one step late": np.roll(frames, 1, axis=1),
+        "receivers in the wrong order": np.roll(frames, 1, axis=2),
+        "leakage left in": frames + leakage,
+    }
+    return {name: frame_layout(rig).wrap(values) for name, values in spoilt.items()}
+
+
+def _levels(frames: Complex) -> Array:
+    return np.sqrt(np.sum(np.abs(frames) ** 2, axis=(1, 3)))
+
+
+def _dead(dead: Bools) -> dict[str, Bools]:
+    found = np.flatnonzero(dead.any(axis=0))
+    return {f"Receiver {h + 1} is dead: it reads next to nothing.": dead[:, h] for h in found}

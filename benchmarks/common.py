@@ -4,7 +4,7 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -62,6 +62,16 @@ def cost_of(command: list[object]) -> Cost:
         sys.exit(f"{command} failed.")
     cpu = sum(os.times()[2:4]) - sum(before[2:4])
     return Cost(time.perf_counter() - began, cpu, peak)
+
+
+def fastest(job: Callable[[], object], repeats: int) -> float:
+    """The seconds of the quickest of several runs."""
+    times = []
+    for _ in range(repeats):
+        began = time.perf_counter()
+        job()
+        times.append(time.perf_counter() - began)
+    return min(times)
 
 
 class Targets:

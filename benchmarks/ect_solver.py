@@ -4,15 +4,13 @@ Each runs on one core. The peer gets the fastest of its meshes that is within 0.
 table. Our time is that of `inverlab.simulate`, from images. Needs the `benchmarks` extra.
 """
 
-import time
-from collections.abc import Callable
 from itertools import product
 
 import numpy as np
 import pyeit.eit.fem
 import pyeit.eit.protocol
 import pyeit.mesh
-from common import Targets, workspace
+from common import Targets, fastest, workspace
 from ect_peer import FILLED, Peer, worst_error
 from threadpoolctl import threadpool_limits
 
@@ -21,15 +19,6 @@ from inverlab.simulation import draw_scenes
 from inverlab_ect.images import at_pixels, pixel_grid
 from inverlab_ect.scenes import canvas_for, painted
 from inverlab_ect.sensor import sensor
-
-
-def best(job: Callable[[], object], repeats: int) -> float:
-    times = []
-    for _ in range(repeats):
-        began = time.perf_counter()
-        job()
-        times.append(time.perf_counter() - began)
-    return min(times)
 
 
 def main() -> None:
@@ -44,20 +33,20 @@ def main() -> None:
         peer = Peer(spacing, refinements)
         theirs = worst_error(np.array([peer(filled(peer.points)) for filled in FILLED.values()]))
         if theirs <= 0.005:
-            peers.append((best(lambda p=peer: p(p.points.real > 0), 3), theirs, peer.triangles))
+            peers.append((fastest(lambda p=peer: p(p.points.real > 0), 3), theirs, peer.triangles))
     seconds, theirs, triangles = min(peers)
     scenes = draw_scenes(rig, "test", range(256))
-    ours = best(lambda: inverlab.simulate(rig, scenes), 5) / 256
+    ours = fastest(lambda: inverlab.simulate(rig, scenes), 5) / 256
     print(f"scikit-fem: {1 / seconds:.1f} scenes/s, error {theirs:.2%}, {triangles:,} triangles")
     print(f"inverlab: {1 / ours:,.0f} scenes/s, error {error:.2%}")
     targets.at_least("scenes a second, over scikit-fem's", seconds / ours, 30)
 
     model = sensor(rig.geometry, "inversion")
     image = pixel_grid(rig.geometry).spread(at_pixels(rig.geometry, scenes.isel(frame=[0])))
-    ours = best(lambda: model.sensitivity(model.linearised(image)[1][0]), 5)
+    ours = fastest(lambda: model.sensitivity(model.linearised(image)[1][0]), 5)
     mesh = pyeit.mesh.create(16, h0=0.06)
     forward = pyeit.eit.fem.EITForward(mesh, pyeit.eit.protocol.create(16))
-    seconds = best(forward.compute_jac, 3)
+    seconds = fastest(forward.compute_jac, 3)
     print(f"pyEIT: {seconds:.2f} s for 208 rows on {len(mesh.element):,} triangles")
     print(
         f"inverlab: {1e3 * ours:.1f} ms for 120 rows on {len(model.solver.triangles):,} triangles"

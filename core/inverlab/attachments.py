@@ -30,7 +30,7 @@ class Attachment(Section):
 
     @property
     def path(self) -> Path:
-        path = self._folder / self.file
+        path = (self._folder / self.file).resolve()
         if not path.is_file() or _digest(path) != self.sha256:
             raise InputError(f"{path} has changed or gone since the rig was read.")
         return path
@@ -42,9 +42,9 @@ class Attachment(Section):
     ) -> Self:
         folder = (info.context or {}).get("folder", Path())
         if isinstance(value, str | Path):
-            if not (folder / value).is_file():
-                raise ValueError(f"there is no file {folder / value}")
-            value = {"file": str(value), "sha256": _digest(folder / value)}
+            if not (path := (folder / value).resolve()).is_file():
+                raise ValueError(f"there is no file {path}")
+            value = {"file": str(value), "sha256": _digest(path)}
         attachment = handler(value)
         attachment._folder = folder
         return attachment

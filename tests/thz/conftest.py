@@ -12,7 +12,7 @@ SMALL = {
     "noise.snr": "15 dB",
     "calibration.frames": 1,
     "training": {"samples": 1500, "trials": 200, "tests": 10},
-    "methods.cnn": {"epochs": 5, "batch": 32, "width": 16, "stages": 2},
+    "methods.cnn": {"epochs": 12, "batch": 32, "width": 16, "stages": 2},
 }
 
 
@@ -50,7 +50,7 @@ def targets():
             ((abs(x) < 0.6) & (abs(y - 0.5) < 0.13)) | ((abs(x) < 0.13) & (abs(y) < 0.6)),
             ((abs(x) < 0.5) & (abs(y + 0.5) < 0.13)) | ((abs(x + 0.4) < 0.13) & (abs(y) < 0.6)),
         ]
-        values = shapes * np.exp(4j * np.pi * height(z) * 340e9 / 299_792_458)
+        values = np.array(shapes) * np.exp(4j * np.pi * height(z) * 340e9 / 299_792_458)
         coords = {"x": 0.048 * line, "y": 0.048 * line}
         return xr.Dataset({"reflectivity": (("frame", "y", "x"), values)}, coords)
 

@@ -39,7 +39,7 @@ def test_a_cell_s_echo_is_the_sum_over_elements_and_sixteen_points(make, apertur
     row, column = np.indices(states.shape[1:]).reshape(2, -1)
     elements = 0.006 * np.column_stack([column - column.mean(), row.mean() - row, 0 * row])
     within = (np.indices((4, 4)).reshape(2, -1).T - 1.5) / 4
-    points = np.column_stack([0.004 * ([20 - 11.5, 3 - 7.5] + within), np.full(16, 0.5)])
+    points = np.column_stack([0.004 * (within + np.array([20 - 11.5, 3 - 7.5])), np.full(16, 0.5)])
     for f, hertz in enumerate([330e9, 340e9, 350e9]):
 
         def g(a, b, k=2 * np.pi * hertz / 299_792_458):

@@ -85,7 +85,7 @@ def _arranged(folder: Path, files: list[Path], codes: int, receivers: int) -> li
         )
     fields = [sorted(set(field)) for field in zip(*numbers, strict=True)]
     varying = [i for i, field in enumerate(fields) if len(field) > 1]
-    example = names[files[0]]
+    example = min(names.values(), key=len)
     if len(varying) == 2 and len(files) > codes:
         roles = _roles(folder, example, varying, fields, receivers)
         counts = dict(zip(roles, (codes, receivers), strict=True))

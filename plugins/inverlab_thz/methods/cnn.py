@@ -20,7 +20,7 @@ _BLOCK_CELLS = 2**16
 class CnnOptions(Learning):
     """An encoder-decoder network."""
 
-    epochs: int = Field(4, ge=1, le=100_000)
+    epochs: int = Field(3, ge=1, le=100_000)
     """Passes over the training set, each with fresh noise."""
     batch: int = Field(64, ge=1, le=65_536)
     """Samples in each step."""

@@ -51,7 +51,7 @@ def as_images(name: str, images: Images, units: str, **attrs: Any) -> xr.Dataset
 
 
 def correlation(found: Floats, true: Floats) -> Floats:
-    """Pearson's, of each row. It is NaN where the true row is even, and 0 where the found one is."""
+    """Pearson's, of each row. NaN where the true row is even, and 0 where the found one is."""
     even = np.ptp(true, axis=1) <= 1e-6 * np.abs(true[:, 0])
     found, true = (rows - rows.mean(axis=1, keepdims=True) for rows in (found, true))
     spreads = np.sqrt(np.vecdot(found, found), dtype=float) * np.sqrt(np.vecdot(true, true))

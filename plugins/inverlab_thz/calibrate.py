@@ -40,8 +40,8 @@ def calibrate(rig: ThzRig, means: Mapping[str, Array]) -> Step:
     background = means.get("background", np.zeros(layout.shape))
     if "plate" in means:
         model, seen = plate_echo(rig.geometry), means["plate"] - background
-        overlap = np.vecdot(model, seen, axis=0)
-        gain = overlap / np.vecdot(model, model, axis=0)
+        overlap = np.sum(model.conj() * seen, axis=0)
+        gain = overlap / np.sum(np.abs(model) ** 2, axis=0)
         norms = np.linalg.norm(model, axis=0) * np.linalg.norm(seen, axis=0)
         likeness = np.mean(np.abs(overlap) / np.maximum(norms, 1e-300), axis=1)
         if likeness.min() < _LEAST_LIKENESS or not gain.all():

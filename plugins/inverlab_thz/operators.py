@@ -1,4 +1,4 @@
-"""echo = S β, with S[n, h, f, m] the mean over cell m of g(d_ph) Σ_q code[n, q] g(d_tx,q) g(d_qp)."""
+"""echo = S β. S[n, h, m] is the mean over cell m of g(d_ph) Σ_q code[n, q] g(d_tx,q) g(d_qp)."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -57,7 +57,8 @@ class Operator:
         else:
             drives = self.codes.T @ frames.reshape(len(frames), len(self.codes), -1).conj()
             drives = drives * self.light.T
-            flat = sum(each.spread(drives[..., j]) for j, each in enumerate(self.kernels))
+            parts = (each.spread(drives[..., j]) for j, each in enumerate(self.kernels))
+            flat = sum(parts, next(parts))
         return flat.conj().reshape(len(frames), *self.image)
 
     def blocks(self) -> Iterator[Complex]:

@@ -113,7 +113,8 @@ class Geometry(Section):
             if not 0.05 <= (waves := size / self.wavelength) <= MAX_CELL_WAVELENGTHS:
                 raise ValueError(
                     f"{name} = {LENGTH.spell(size)} is {waves:.3g} wavelengths at "
-                    f"{FREQUENCY.spell(self.frequency)}, and must be 0.05 to {MAX_CELL_WAVELENGTHS}. "
+                    f"{FREQUENCY.spell(self.frequency)}, and must be 0.05 to "
+                    f"{MAX_CELL_WAVELENGTHS}. "
                     'A bare number is in metres or hertz; write "4 mm" or "340 GHz"'
                 )
         clear = 2 * self.wavelength

@@ -16,7 +16,7 @@ _STEPS = 4
 
 
 class Muon(torch.optim.Optimizer):
-    """For matrices and convolutions. `lr` means what it does for Adam: a step's RMS is about a fifth of it."""
+    """For matrices and convolutions. As with Adam, a step's RMS is about a fifth of `lr`."""
 
     def __init__(
         self, matrices: Iterable[Tensor], lr: float, decay: float, dtype: torch.dtype

@@ -1,4 +1,4 @@
-"""A pattern in hexadecimal: each state's bits, highest first, in reading order from the top left."""
+"""A pattern in hex: each state's bits, highest first, in reading order from the top left."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""A folder of Touchstone files that make one frame: one for each code, or each code and receiver."""
+"""One frame as a folder of Touchstone files: one for each code, or each code and receiver."""
 
 import re
 import warnings
@@ -145,7 +145,7 @@ def _chosen(file: Path, grid: Floats, wanted: Floats) -> Ints:
     if (absent := ~np.isclose(grid[nearest], wanted, 1e-8, 1)).any():
         raise InputError(
             f"{file} has the frequency grid {_spelt(grid)}, which lacks the rig's "
-            f"{FREQUENCY.spell(wanted[absent][0], 10)}. Set geometry.frequency, bandwidth and points."
+            f"{FREQUENCY.spell(wanted[absent][0], 10)}. Change the rig's geometry.frequency."
         )
     return nearest
 

@@ -77,12 +77,12 @@ class Focus:
         sums = self._down @ (self._bends * rough) @ self._across
         curve, down, across = np.unravel_index(np.abs(sums).argmax(), sums.shape)
         piston = np.angle(sums[curve, down, across])
-        return [piston, self._tilts[across], self._tilts[down], *self._curves[curve]]
+        return [piston, *self._tilts[[across, down]], *self._curves[curve]]
 
     def _settle(
         self, y: Tensor, start: Floats, spreads: Tensor, rounds: int
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """Gauss-Newton on phases of these prior `spreads`. Gives x, them, and the residual power."""
+        """Gauss-Newton on phases with these prior `spreads`. Gives x, them, and the misfit."""
         network, sizes = self._network, torch.tensor(start, device=y.device)
         for done in range(1, rounds + 1):
             x = network(y, sizes)[-1]

@@ -26,7 +26,7 @@ class Network(nn.Module):
         def tensor(values: Any) -> Tensor:
             return torch.as_tensor(values, device=device)
 
-        self.operator = problem.operator.converted(tensor, torch.stack)
+        self.operator: Any = problem.operator.converted(tensor, torch.stack)
         self.whitening = tensor(problem.whitening)
         self.on_image, self.on_frame = tensor(shapes.image), tensor(shapes.frame)
         rows, columns = image = problem.operator.image

@@ -42,7 +42,7 @@ def reconstruct(rig: ThzRig, options: SblOptions) -> Step:
             both = scipy.linalg.solve_triangular(root, both, lower=True, check_finite=False)
             white, overlaps = both[:, :-1], both[:, -1] @ both[:, :-1]
             found = variances * overlaps
-            variances = found * overlaps / np.maximum(np.vecdot(white, white, axis=0), 1e-20)
+            variances = found * overlaps / np.maximum(np.vecdot(white.T, white.T), 1e-20)
             variances = np.maximum(variances, 1e-10)
         return found
 

@@ -26,7 +26,7 @@ FEWER_CODES = (8, 5)
 PUBLISHED = 0.7647
 DRAWS = 4
 TRIALS = {
-    "ridge": [{"weight": weight} for weight in (0.25, 0.5, 1, 2, 4, 8)],
+    "ridge": [{"weight": weight} for weight in (0.5, 1, 2, 4, 8, 16)],
     "omp": [{"atoms": atoms} for atoms in (10, 20, 40, 80, 120)],
     "sbl": [{"updates": updates} for updates in (1, 2, 3)],
     "tv": [{"weight": w, "steps": 150} for w in (0.1, 0.2, 0.35, 0.5, 0.7, 1, 1.4)],
@@ -60,7 +60,7 @@ def on_the_bench(rig: Rig, digits: np.ndarray, surface: str) -> float:
     """Through `run --sim`, with the default tolerances as the bench's errors."""
     phases = np.exp(4j * np.pi * SURFACES[surface] / rig.geometry.wavelength)
     scenes = physics.as_scenes(rig.geometry, digits * phases)
-    scenes.to_netcdf(file := OUT / "digits.nc", engine="h5netcdf", invalid_netcdf=True)
+    scenes.to_netcdf(file := OUT / "digits.h5", engine="h5netcdf", invalid_netcdf=True)
     words = [*COMMAND, "run", rig.workspace, "--sim", "--scenes", file, "--json"]
     printed = subprocess.run(words, check=True, capture_output=True).stdout
     return float(inverlab.open(json.loads(printed)["path"])["correlation"].mean())

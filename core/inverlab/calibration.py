@@ -1,5 +1,6 @@
 """Finds the references that calibrate a recording, and refuses missing or expired ones."""
 
+import logging
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -17,6 +18,11 @@ from inverlab.rig import Rig
 from inverlab.sections import difference
 from inverlab.storage import netcdf
 from inverlab.units import DURATION
+
+log = logging.getLogger(__name__)
+
+_STRAY = 10
+"""Times the usual distance of a frame from the median frame."""
 
 
 @dataclass(frozen=True)
@@ -94,21 +100,35 @@ def _nearest(rig: Rig, recording: Recording, name: str) -> Reference:
         raise InputError(f"The calibration reference {name!r} is missing.{unfit}")
     age, path, candidate = best
     # A file's time is when it was ingested, which says nothing of when it was measured.
-    if age > rig.calibration.max_age and "file" not in (candidate.source, recording.source):
+    if age > rig.calibration.max_age and candidate.source != "file":
         raise InputError(
             f"The calibration reference {name!r} has expired: it was taken "
             f"{DURATION.spell(age, 3)} from the measurement, and calibration.max_age is "
             f"{DURATION.spell(rig.calibration.max_age)}."
         )
-    layout = plugins.modality(rig.modality).spec.raw(rig)
-    with netcdf.reading(path, "recording") as stored:
-        blocks = stored.blocks(layout.block, [layout.name])
-        total = sum(block[layout.name].values.sum(axis=0, dtype=np.cdouble) for block in blocks)
-        mean = np.asarray(total) / stored.frames
-    if not np.issubdtype(layout.dtype, np.complexfloating):
-        mean = mean.real
+    mean = _mean(path, plugins.modality(rig.modality).spec.raw(rig))
     used = ReferenceUsed(recording=path.name, taken=candidate.started, source=candidate.source)
     return Reference(used, mean)
+
+
+def _mean(path: Path, layout: Layout) -> Array:
+    """Of a reference's frames. One glitch would spoil it, so any far from the rest is left out."""
+    total, count = np.zeros(layout.shape, layout.dtype), 0
+    with netcdf.reading(path, "recording") as stored:
+        first = layout.flat(
+            stored.load(slice(max(layout.block, 5)), [layout.name])[layout.name].values
+        )
+        middle = np.median(first, axis=0)
+        usual = np.median(np.linalg.norm(first - middle, axis=1))
+        # Quantised readings may mostly be equal.
+        farthest = _STRAY * max(usual, 1e-3 * np.linalg.norm(middle))
+        for block in stored.blocks(layout.block, [layout.name]):
+            values = block[layout.name].values
+            near = np.linalg.norm(layout.flat(values) - middle, axis=1) <= farthest
+            total, count = total + values[near].sum(axis=0), count + int(near.sum())
+        if count < stored.frames:
+            log.warning("%s: %d stray frames were left out.", path.name, stored.frames - count)
+    return total / count
 
 
 def _newest_first(rig: Rig, name: str) -> Iterator[tuple[Path, Recording]]:
@@ -124,6 +144,12 @@ def _unfit(reference: Recording, recording: Recording) -> str | None:
             "is emulated, and emulated data never calibrates real data"
             if reference.source == "emulator"
             else "is real, and real data never calibrates emulated data"
+        )
+    if reference.source != recording.source:
+        return (
+            "was ingested, and a file has no age or instrument to check"
+            if reference.source == "file"
+            else "is from the bench, and nothing shows that the file is too"
         )
     if reference.ending != "complete" or reference.damaged_records:
         return "is incomplete"

@@ -68,7 +68,7 @@ def _bench(rig: Rig, sim: bool) -> Iterator[Finding]:
         )
         calibration = in_force(rig, planned)
     for name, used in calibration.trail().items():
-        age = DURATION.spell((datetime.now(UTC) - used.taken).total_seconds(), 2)
+        age = DURATION.spell((datetime.now(UTC) - used.taken).total_seconds(), 3)
         yield Finding(f"calibration {name}", f"{used.recording}, {age} old")
     for name, problem in calibration.problems.items():
         yield Finding(f"calibration {name}", problem, InputError.exit_code)

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from inverlab import plugins
-from inverlab.calibration import InForce, Reference, check_name
+from inverlab.calibration import InForce, Reference, check_name, in_force
 from inverlab.contracts import Imported, Importer, ImportOptions
 from inverlab.errors import InputError
 from inverlab.plain import frames as plain
@@ -110,6 +110,8 @@ def _store(
     )
     used = ReferenceUsed(recording=path.name, taken=recording.started, source="file")
     own = InForce({name: Reference(used, mean) for name, mean in imported.references.items()}, {})
+    if not (reference or imported.references):
+        own = in_force(rig, recording)
     recording.calibration = own.trail()
     count = len(imported.frames)
     times = np.full(count, time.time_ns()) if imported.times is None else imported.times

@@ -84,7 +84,9 @@ def reconstruct(
 
 def calibration_for(rig: Rig, recording: Recording, static: xr.Dataset) -> tuple[Rig, InForce]:
     """The rig that made a recording, and its calibration. Refuses if `rig` cannot use it."""
-    if changed := difference(recording.rig, rig.pick("modality", "geometry")):
+    if changed := difference(
+        recording.rig, {"modality": rig.modality, "geometry": rig.setup()["geometry"]}
+    ):
         raise InputError(f"The recording is for another rig: it has {changed}.")
     # How it was calibrated is a fact about the recording, whatever the rig file says today.
     calibration = recording.rig["calibration"] | {"max_age": rig.calibration.max_age}

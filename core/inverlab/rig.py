@@ -64,7 +64,10 @@ class Rig(Section):
         return {role: settings for role, settings in self.instruments if settings is not None}
 
     def setup(self) -> dict[str, Any]:
-        """The settings that a reference must share with the recordings that it calibrates."""
+        """The settings that a reference must share with the recordings that it calibrates.
+
+        Its `geometry` is also what a recording must share with the rig that reconstructs it.
+        """
         return {"geometry": self.geometry.plain()}
 
     def pick(self, *tables: str) -> dict[str, Any]:

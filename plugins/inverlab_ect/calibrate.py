@@ -11,7 +11,8 @@ from inverlab.errors import InputError
 from inverlab_ect import physics
 from inverlab_ect.rig import EctRig, Geometry, frame_layout
 
-SWAPPED = "The empty and full references are swapped: empty reads more than full."
+SWAPPED = "The empty and full references are swapped. Take both again, and then these frames."
+UNEQUAL = "The full reference reads far too much beside the empty one. Have they one unit?"
 TOO_LARGE = "The capacitances are far too large. Was their unit picofarads, read as farads?"
 TOO_SMALL = "The capacitances are next to nothing. Check their unit, and the sensor's cables."
 CLIPPED = "A reading is clipped at the end of the board's range."
@@ -20,6 +21,7 @@ _AGAIN = "Check its cables, then record both references again."
 _WEAK, _STRONG = 0.1, 3.0
 """A pair was dead in a reference if its gain, over that of pairs as far apart, is beyond these."""
 _LEAST_SPAN = 0.03
+_MOST_GAIN = 5
 
 
 def references(rig: EctRig) -> dict[str, str]:
@@ -45,6 +47,9 @@ def calibrate(rig: EctRig, means: Mapping[str, Array]) -> Step:
     alike = np.array([np.median(gain[apart == each]) for each in apart])
     dead = (gain * alike <= _WEAK * alike**2) | (gain * alike > _STRONG * alike**2)
     lasting = SWAPPED if usual < 0 else _dead_in_references(rig.geometry, dead)
+    # A board that nulls its baseline also reads little when empty, but has a gain near 1.
+    if usual > _MOST_GAIN and 0 < empty @ low / (low @ low) < usual / 4:
+        lasting = UNEQUAL
     gain[dead] = usual
 
     def step(block: xr.Dataset) -> xr.Dataset:
@@ -61,7 +66,7 @@ def faults(rig: EctRig, frames: Floats) -> dict[str, Bools]:
     """Frames of the wrong size altogether, and electrodes whose pairs read what no flow could."""
     low, high = np.sort(physics.references(rig.geometry), axis=0)
     size = np.abs(frames).sum(axis=1)
-    found = {TOO_LARGE: size > 1e3 * high.sum(), TOO_SMALL: size < 1e-2 * low.sum()}
+    found = {TOO_LARGE: size > 100 * high.sum(), TOO_SMALL: size < 1e-2 * low.sum()}
     members = _members(rig.geometry)
     # An electrode's two neighbours dominate its readings, and no flow takes much of that away.
     levels = frames @ members / (low @ members)

@@ -176,7 +176,9 @@ class EctRig(Rig):
     wiring: Wiring = Wiring()
 
     def setup(self) -> dict[str, Any]:
-        setup = self.pick("geometry")
+        # These only say how to draw the image, so they can be put right after a recording.
+        drawing = {"pixels", "numbering", "first_angle"}
+        setup = {"geometry": self.geometry.model_dump(mode="json", exclude=drawing)}
         if meter := self.instruments.meter:
             setup |= self.pick("wiring") | {
                 "instruments": {"meter": {"frequency": meter.frequency}}

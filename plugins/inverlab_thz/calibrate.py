@@ -1,21 +1,25 @@
 """From a VNA's readings to echoes, and the hard checks on both."""
 
 from collections.abc import Mapping
+from itertools import product
 
 import numpy as np
 import xarray as xr
 from numpy.random import Generator
+from scipy.optimize import minimize
 
-from inverlab.arrays import Array, Bools, Complex
+from inverlab.arrays import Array, Bools, Complex, Floats
 from inverlab.contracts import Step
 from inverlab.errors import InputError
 from inverlab.numerics.noise import complex_normal
 from inverlab.units import LENGTH
-from inverlab_thz import operators, physics
+from inverlab_thz import operators, phases, physics
 from inverlab_thz.rig import Geometry, ThzRig, frame_layout
 
 _LEAST_LIKENESS = 0.5
 _DEAD = 0.02
+_TILTS = np.arange(-8.0, 9, 2)
+"""In radians of phase at the plate's edge."""
 
 
 def references(rig: ThzRig) -> dict[str, str]:
@@ -28,10 +32,34 @@ def references(rig: ThzRig) -> dict[str, str]:
     return {name: step for name, step in needed.items() if getattr(rig.calibration, name)}
 
 
-def plate_echo(geometry: Geometry) -> Complex:
-    """The plate defines a reflectivity of 1."""
-    operator = operators.on_cells(geometry, "truth")
-    return operator(np.ones((1, *operator.image), complex))[0]
+def plate_echo(geometry: Geometry, seen: Complex) -> Complex:
+    """That of a reflectivity of 1, at the tilt that is most like what was `seen`.
+
+    A plate only 0.1° from square would otherwise put 70° between the receivers' gains.
+    """
+    operator, slopes = operators.on_cells(geometry, "truth"), phases.shapes(geometry).image[1:3]
+
+    def echoes(tilts: Floats) -> Complex:
+        return operator(np.exp(1j * np.tensordot(tilts, slopes, 1)))
+
+    def unlikeness(tilts: Floats) -> Floats:
+        return 1 - np.mean(_likeness(echoes(tilts), seen) ** 2, axis=(-2, -1))
+
+    grid = np.array([*product(_TILTS, _TILTS)])
+    start = grid[
+        np.concatenate([unlikeness(part) for part in np.split(grid, len(_TILTS))]).argmin()
+    ]
+    search = {"initial_simplex": start + np.eye(3, 2) / 2, "xatol": 2e-3, "fatol": 1}
+    best = minimize(
+        lambda tilt: unlikeness(tilt[None])[0], start, method="Nelder-Mead", options=search
+    )
+    return echoes(best.x[None])[0]
+
+
+def _likeness(model: Complex, seen: Complex) -> Floats:
+    """The size of their correlation over the codes, for each receiver and frequency."""
+    norms = np.linalg.norm(model, axis=-3) * np.linalg.norm(seen, axis=-3)
+    return np.abs(np.sum(model.conj() * seen, axis=-3)) / np.maximum(norms, 1e-300)
 
 
 def calibrate(rig: ThzRig, means: Mapping[str, Array]) -> Step:
@@ -39,11 +67,9 @@ def calibrate(rig: ThzRig, means: Mapping[str, Array]) -> Step:
     layout, gain = frame_layout(rig), np.ones(1, complex)
     background = means.get("background", np.zeros(layout.shape))
     if "plate" in means:
-        model, seen = plate_echo(rig.geometry), means["plate"] - background
-        overlap = np.sum(model.conj() * seen, axis=0)
-        gain = overlap / np.sum(np.abs(model) ** 2, axis=0)
-        norms = np.linalg.norm(model, axis=0) * np.linalg.norm(seen, axis=0)
-        likeness = np.mean(np.abs(overlap) / np.maximum(norms, 1e-300), axis=1)
+        model = plate_echo(rig.geometry, seen := means["plate"] - background)
+        gain = np.sum(model.conj() * seen, axis=0) / np.sum(np.abs(model) ** 2, axis=0)
+        likeness = _likeness(model, seen).mean(axis=1)
         if likeness.min() < _LEAST_LIKENESS or not gain.all():
             raise InputError(
                 f"Calibration fails for receiver {likeness.argmin() + 1}: the plate reference "

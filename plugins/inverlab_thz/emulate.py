@@ -14,11 +14,13 @@ from inverlab.devices import Instruments
 from inverlab.images import Images
 from inverlab.numerics.noise import complex_normal
 from inverlab_instruments.switch import connected
-from inverlab_thz import codes, operators, physics
+from inverlab_thz import codes, operators, phases, physics
 from inverlab_thz.acquire import routes
 from inverlab_thz.rig import ThzRig
 
 _PLATE_READING = 0.01
+_PLATE_TILT = 0.3
+"""Of what a target may have."""
 _GAIN_SPREAD = 0.25
 _LEAKAGE = 1.0
 """Against the plate's echo."""
@@ -60,7 +62,8 @@ def emulate(rig: ThzRig, playlist: Playlist, emulators: Instruments) -> None:
         echoes = operator.by_element(images.values.astype(complex))[0] * errors
         return echoes.reshape(-1, receivers, points)
 
-    plate = by_element(Images(*cells.lines(), np.ones((1, cells.rows, cells.columns))), 0.0)
+    tilt = _PLATE_TILT * phases.limits(rig)[1] * phases.shapes(geometry).image[1:2]
+    plate = by_element(Images(*cells.lines(), np.exp(1j * tilt)), 0.0)
     size = np.sqrt(np.mean(np.abs(np.tensordot(weights(patterns[0]), plate, 1)) ** 2))
     leakage = _LEAKAGE * np.std(plate) * complex_normal(hardware, plate.shape)
     leakage *= rig.calibration.background

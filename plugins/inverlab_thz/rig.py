@@ -128,7 +128,7 @@ class Geometry(Section):
 class Scenes(Section):
     """The targets to expect: pen strokes, ellipses, rectangles and points."""
 
-    centred: Ratio = Field(0.5, ge=0, le=1)
+    centred: Ratio = Field(0.33, ge=0, le=1)
     """The share that stand in the middle. The rest may be anywhere, and of any size."""
 
 

@@ -72,8 +72,20 @@ def test_a_header_gives_the_unit_and_the_times(tmp_path):
         read(path, "pF")
 
 
-def test_a_row_of_column_numbers_is_a_header(tmp_path):
-    assert len(read(table(tmp_path / "a.csv", [range(66), *VALUES])).frames) == 9
+@pytest.mark.parametrize("name", ["{2}", "{}{}", "{:02}{:02}", "{}.{}", "C{}_{}"])
+@pytest.mark.parametrize("numbered", [False, True])
+def test_bare_numbers_may_be_a_header_and_row_numbers_may_have_none(tmp_path, name, numbered):
+    header = [name.format(*pair, index) for index, pair in enumerate(PAIRS)]
+    rows = [[i] * numbered + [*row] for i, row in enumerate(VALUES)]
+    np.testing.assert_allclose(
+        read(table(tmp_path / "a.csv", [header, *rows])).frames, VALUES * 1e-12
+    )
+
+
+def test_a_date_and_a_time_in_two_columns_are_one_moment(tmp_path):
+    rows = [["2026-03-01", f"10:00:0{i}.5Z", *row] for i, row in enumerate(VALUES)]
+    times = read(table(tmp_path / "a.csv", rows)).times.astype("datetime64[ns]")
+    assert times[2] == np.datetime64("2026-03-01T10:00:02.5")
 
 
 @pytest.mark.parametrize(
@@ -88,6 +100,8 @@ def test_a_row_of_column_numbers_is_a_header(tmp_path):
         (VALUES[:, :28], "its last has 28"),
         ([[f"C{i}_{j}" for i, j in PAIRS[:-1]] + ["C2_1"], *VALUES], "'C1_2' and 'C2_1'"),
         ([[f"C{i}_{j}" for i, j in PAIRS[1:]], *VALUES[:, 1:]], "1-2 is missing"),
+        ([["# Unit: fF"], *VALUES], "agree"),
+        ([[f"C{i}_{j}" for i, j in PAIRS], *([*row, 20] for row in VALUES)], "header names 66"),
         (VALUES * 1e-12, "too small"),
     ],
 )
@@ -109,6 +123,7 @@ def test_numpy_and_matlab_files_read_as_the_table_does(tmp_path):
 
 def test_an_unclear_array_is_refused_and_a_pickle_is_never_loaded(tmp_path):
     scipy.io.savemat(tmp_path / "two.mat", {"empty": VALUES, "full": VALUES})
+    scipy.io.savemat(tmp_path / "turned.mat", {"C": VALUES.T, "empty": VALUES[0]})
     np.save(tmp_path / "turned.npy", VALUES.T)
     np.save(tmp_path / "pickle.npy", np.array([{}] * 66))
     np.save(tmp_path / "complex.npy", VALUES + 1j)

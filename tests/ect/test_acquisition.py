@@ -69,6 +69,14 @@ def test_a_meter_s_fault_status_stops_the_run_with_the_signal_off(make, wire, co
     assert not emulators["switch"].closed()
 
 
+def test_an_ingested_reference_never_calibrates_the_bench(make, wire, command, tmp_path):
+    rig, _, _ = wire(make())
+    for name, frame in zip(("empty", "full"), physics.references(rig.geometry), strict=True):
+        np.save(tmp_path / "frame.npy", frame)
+        inverlab.ingest(rig, tmp_path / "frame.npy", reference=name)
+    assert "was ingested" in command("run", rig.workspace, code=2)
+
+
 def test_a_clipped_reading_makes_its_frame_suspect(make):
     rig = make()
     empty, full = physics.references(rig.geometry)

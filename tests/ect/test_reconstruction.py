@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 
@@ -100,6 +102,31 @@ def test_a_dead_electrode_is_named(pipe, reasons, when, reading):
 def test_swapped_references_are_named(pipe, reasons):
     empty, full = 1.1 * physics.references(pipe.geometry)[:, None] + 0.4e-12
     assert reasons(empty=lambda _: full, full=lambda _: empty) == {calibrate.SWAPPED}
+
+
+@pytest.mark.parametrize("factor", [10, 1000])
+def test_a_full_reference_in_another_unit_is_named(reasons, factor):
+    assert reasons(full=lambda raw: factor * raw) == {calibrate.UNEQUAL}
+
+
+def test_a_glitch_in_a_reference_is_left_out(reasons):
+    assert reasons(full=lambda raw: raw * np.array([1] * 9 + [1000])[:, None]) == reasons()
+
+
+def test_a_file_keeps_its_references_and_may_be_drawn_another_way(pipe, reasons, edit):
+    reasons()
+    flow, first = (
+        max(pipe.workspace.glob(f"{kind}.nc")) for kind in ("recordings/*raw", "results/*")
+    )
+    reasons(empty=lambda raw: 1.1 * raw)
+    rig = edit(pipe, {"geometry.numbering": "clockwise"})
+    inverlab.train(rig, "lbp")
+    again = inverlab.reconstruct(rig, flow, "lbp")
+    assert again["permittivity"][0].sel(x=0.02, y=-0.015, method="nearest") > 1.3
+    used = (
+        json.loads(each.attrs["metadata"])["calibration"] for each in (inverlab.open(first), again)
+    )
+    assert next(used) == next(used)
 
 
 def test_references_of_the_same_pipe_are_refused(pipe, reasons):

@@ -44,10 +44,11 @@ def write(path, received, gigahertz=(339, 340, 341)):
 def scan(folder, name):
     for code in range(12):
         if "{rx" not in name:
-            write(folder / name.format(code=code + 1, zero=code), FRAME[code])
+            write(folder / name.format(code=code + 1, zero=code, late=150000 - code), FRAME[code])
         for rx in range(4) if "{rx" in name else ():
             write(
-                folder / name.format(code=code + 1, zero=code, rx=rx + 1), FRAME[code, rx : rx + 1]
+                folder / name.format(code=code + 1, zero=code, late=150000 - code, rx=rx + 1),
+                FRAME[code, rx : rx + 1],
             )
     return folder
 
@@ -60,6 +61,11 @@ def scan(folder, name):
         "code{code}_rx{rx}.s2p",
         "{rx}-{zero}.s2p",
         "rx {rx}/c{code}.s2p",
+        "iter{code}_ant{rx}.s2p",
+        "number{code}_{rx}.s2p",
+        "{late}_code{code}.s5p",
+        "code{code}_rx{rx}_{late}.s2p",
+        "scan_14{zero:02}07.s5p",
     ],
 )
 def test_a_folder_is_read_in_natural_order(make, tmp_path, name):
@@ -96,6 +102,27 @@ def test_a_differing_grid_a_stray_file_and_a_lone_file_are_named(make, tmp_path)
     with pytest.raises(InputError, match=r"Copy\.s5p is named unlike"):
         inverlab.ingest(rig, folder)
     assert not list(rig.workspace.glob("recordings/*"))
+
+
+def test_the_rig_s_parameters_choose_the_ports(make, tmp_path):
+    two = {
+        "geometry.receivers": [[0, 0.05, 0], [0.05, 0, 0]],
+        "wiring.parameters": ["S41", "B/R1,1"],
+    }
+    (path,) = inverlab.ingest(make(**BAND, **two), scan(tmp_path / "scan", "{code}.s5p"))
+    np.testing.assert_allclose(inverlab.open(path)["transmission"][0], FRAME[:, [2, 0]])
+
+
+def test_a_cw_sweep_with_decimal_commas_is_averaged_unless_it_is_cut_short(make, tmp_path):
+    rig = make(**{"geometry.codes.count": 1, "geometry.receivers": [[0, 0.05, 0]]})
+    text = "# GHz S RI R 50\n340 1,0e-05 2,0e-05\n340 3,0e-05 4,0e-05\n340 5,0e-05 6,0e-05"
+    (tmp_path / "scan").mkdir()
+    (tmp_path / "scan/1.s1p").write_text(text)
+    (path,) = inverlab.ingest(rig, tmp_path / "scan")
+    assert inverlab.open(path)["transmission"].item() == pytest.approx(3e-5 + 4e-5j)
+    (tmp_path / "scan/1.s1p").write_text(text[:-4])
+    with pytest.raises(InputError, match="truncated"):
+        inverlab.ingest(rig, tmp_path / "scan")
 
 
 def test_a_pickle_is_never_loaded(tmp_path):

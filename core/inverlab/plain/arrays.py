@@ -14,7 +14,7 @@ from inverlab.layout import Layout
 
 MAX_VALUES = 2**28
 
-_NUMERIC = ("double", "single", "int", "uint")
+_NUMERIC = ("double", "single", "int", "uint", "logical")
 
 
 def read_npy(path: Path, layout: Layout, leading: tuple[int, ...] = ()) -> Array:
@@ -53,8 +53,12 @@ def _is_numeric(item: object) -> bool:
 def _choose(
     path: Path, shapes: Mapping[str, tuple[int, ...]], layout: Layout, leading: tuple[int, ...]
 ) -> str:
+    shapes = {name: shapes[name] for name in shapes if name.lower() == layout.name} or shapes
     fitting = [name for name, shape in shapes.items() if _fits(shape, layout, leading)]
-    fitting = [name for name in fitting if name.lower() == layout.name] or fitting
+    # Beside a larger array that does not fit, a small one is more likely a reference.
+    largest = max(map(math.prod, shapes.values()), default=0)
+    if all(math.prod(shapes[name]) < largest for name in fitting):
+        fitting = []
     if len(fitting) > 1:
         raise InputError(
             f"{path}: {', '.join(fitting)} could each be the frames. Save each in a file of its "

@@ -36,11 +36,16 @@ def read_columns(path: Path, layout: Layout) -> Columns:
     parts = 2 if np.issubdtype(layout.dtype, np.complexfloating) else 1
     count = parts * layout.measured.size
     sheet = read_sheet(path, lambda cells: _is_data(cells, count), f"{count} numbers")
-    if len(sheet.rows) > 1 and _counts_up(sheet.cells(sheet.rows[0])[-count:]):
+    if len(sheet.rows) > 1 and _are_labels(sheet.cells(sheet.rows[0])[-count:], layout):
         above, rows, lines = [*sheet.above, sheet.rows[0]], sheet.rows[1:], sheet.lines[1:]
         sheet = Sheet(path, sheet.separator, above, rows, lines, sheet.ends_a_line)
     width = len(sheet.cells(sheet.rows[0]))
-    names, units = _header(sheet, count)
+    names, units = _header(sheet, layout, count)
+    if names and (short := width - len(names)) > 0:
+        # pandas and R give the column of row numbers no heading, not even an empty one.
+        if _ASIDE.match(names[0]) or not all(_is_clock(sheet, i) for i in range(short)):
+            raise InputError(f"{path} has {width} columns, but its header names {len(names)}.")
+        names, units = [""] * short + names, {i + short: unit for i, unit in units.items()}
     width = max(width, len(names))
     columns = _named(sheet, names, layout) if parts == 1 else None
     if columns is None:
@@ -48,7 +53,8 @@ def read_columns(path: Path, layout: Layout) -> Columns:
     values = sheet.numbers(columns, width).view(layout.dtype)
     clock = next((i for i, name in enumerate(names) if _TIME.match(name) and i not in columns), 0)
     times = None if clock in columns else _times(sheet, clock, units.get(clock))
-    return Columns(values, {units[i] for i in columns if i in units}, times)
+    stated = set(re.findall(r"(?i)\bunits?\W{1,4}(\w+)", "\n".join(sheet.above)))
+    return Columns(values, stated | {units[i] for i in columns if i in units}, times)
 
 
 def _is_data(cells: list[str], count: int) -> bool:
@@ -56,18 +62,30 @@ def _is_data(cells: list[str], count: int) -> bool:
     return 2 * sum(bool(NUMBER.fullmatch(cell)) for cell in cells) > count
 
 
-def _counts_up(cells: list[str]) -> bool:
-    """Whether these are the numbers of the columns."""
-    return any(cells == [str(start + i) for i in range(len(cells))] for start in (0, 1))
+def _ways(layout: Layout) -> list[Mapping[tuple[int, ...], int]]:
+    """In which the numbers in a name can say which value it is."""
+    ways: list[Mapping[tuple[int, ...], int]]
+    ways = [{(start + i,): i for i in range(layout.measured.size)} for start in (1, 0)]
+    return [*ways, *layout.labels]
 
 
-def _header(sheet: Sheet, count: int) -> tuple[list[str], dict[int, str]]:
+def _numbers(name: str) -> tuple[int, ...]:
+    return tuple(int(digits) for digits in re.findall(r"\d{1,9}", name))
+
+
+def _are_labels(cells: list[str], layout: Layout) -> bool:
+    """Whether a row of bare numbers, such as 12, 13 and so on, names each value once."""
+    every, numbers = set(range(layout.measured.size)), [*map(_numbers, cells)]
+    return any({labels.get(each) for each in numbers} == every for labels in _ways(layout))
+
+
+def _header(sheet: Sheet, layout: Layout, count: int) -> tuple[list[str], dict[int, str]]:
     """Each column's name, and the unit that follows it or stands under it."""
     rows = [_rejoined(sheet.cells(line.lstrip("#% "))) for line in sheet.above]
     rows = [
         row
         for row in rows
-        if 2 * len(row) > count and (_counts_up(row[-count:]) or not _is_data(row, count))
+        if 2 * len(row) > count and (_are_labels(row[-count:], layout) or not _is_data(row, count))
     ]
     if not rows:
         return [], {}
@@ -100,14 +118,12 @@ def _named(sheet: Sheet, names: list[str], layout: Layout) -> list[int] | None:
     count = layout.measured.size
     kinds = defaultdict[str, dict[int, tuple[int, ...]]](dict)
     for column, name in enumerate(names):
-        if numbers := tuple(int(digits) for digits in re.findall(r"\d{1,9}", name)):
+        if numbers := _numbers(name):
             kinds[re.sub(r"\d+", "#", name).lower()][column] = numbers
     found = max(kinds.values(), key=len, default={})
     if 2 * len(found) <= count:
         return None
-    ways: list[Mapping[tuple[int, ...], int]]
-    ways = [{(start + i,): i for i in range(count)} for start in (1, 0)]
-    ways += layout.labels
+    ways = _ways(layout)
     for labels in ways:
         places = [labels.get(numbers) for numbers in found.values()]
         if len(places) == count and set(places) == set(range(count)):
@@ -181,6 +197,12 @@ def _column(sheet: Sheet, column: int) -> list[str]:
 def _times(sheet: Sheet, column: int, unit: str | None) -> Ints | None:
     """ISO 8601 times, which are local unless they say otherwise, or numbers in a stated unit."""
     cells = _column(sheet, column)
+    if re.fullmatch(r"\d{4}-\d\d-\d\d", cells[0]):
+        cells = [
+            f"{day}T{hour}" for day, hour in zip(cells, _column(sheet, column + 1), strict=True)
+        ]
+        if ":" not in cells[0]:
+            return None
     try:
         if not NUMBER.fullmatch(cells[0]):
             moments = (datetime.fromisoformat(cell).astimezone(UTC) for cell in cells)

@@ -59,7 +59,7 @@ def _spelt(unit: str) -> str:
 
 
 def _typed(path: Path, values: Array, layout: Layout) -> Array:
-    wanted = "c" if np.issubdtype(layout.dtype, np.complexfloating) else "iuf"
+    wanted = "c" if np.issubdtype(layout.dtype, np.complexfloating) else "biuf"
     if values.dtype.kind not in wanted:
         kind = "complex" if wanted == "c" else "real"
         raise InputError(f"{path} holds {values.dtype}, but {layout.name} is {kind} numbers.")

@@ -19,7 +19,7 @@ from inverlab_thz.rig import ThzRig
 
 MAX_DENSE = 2**26
 _MAX_INVERSE = 4096
-_CG_STEPS, _CG_ERROR = 100, 1e-3
+_CG_ERROR = 1e-3
 _SMOOTHING = 1.2
 """In cells: about the width of a target's finest parts."""
 
@@ -80,12 +80,17 @@ class Problem:
         matrix = self.operator.dense()
         return np.stack([matrix.real, matrix.imag], axis=1).reshape(-1, self.cells)
 
-    def solver(self, penalty: Callable[[Floats], Floats]) -> Callable[[Floats, Floats], Floats]:
-        """Solves (Re AᴴA + P) x = b for images, given b and a guess. `penalty` applies P."""
+    def solver(
+        self, penalty: Callable[[Floats], Floats], steps: int
+    ) -> Callable[[Floats, Floats], Floats]:
+        """Solves (Re AᴴA + P) x = b for images, given b and a guess. `penalty` applies P.
+
+        If the inverse is too large to keep, it takes at most `steps` of conjugate gradients.
+        """
         image = self.operator.image
         if self.cells > _MAX_INVERSE or self.operator.matrix is None:
             return lambda b, guess: _conjugate_gradients(
-                lambda x: self.operator.adjoint(self.operator(x)).real + penalty(x), b, guess
+                lambda x: self.operator.adjoint(self.operator(x)).real + penalty(x), b, guess, steps
             )
         matrix = self.stacked("this method").astype(float)
         normal = penalty(np.eye(self.cells).reshape(-1, *image)).reshape(self.cells, -1)
@@ -112,7 +117,9 @@ class Problem:
         return scenes.assign_coords(term=list(phases.shapes(self.rig.geometry).names))
 
 
-def _conjugate_gradients(apply: Callable[[Floats], Floats], b: Floats, x: Floats) -> Floats:
+def _conjugate_gradients(
+    apply: Callable[[Floats], Floats], b: Floats, x: Floats, steps: int
+) -> Floats:
     """Each frame stops by itself, so that none depends on the others in its block."""
 
     def dot(u: Floats, v: Floats) -> Floats:
@@ -120,7 +127,7 @@ def _conjugate_gradients(apply: Callable[[Floats], Floats], b: Floats, x: Floats
 
     direction = residual = b - apply(x)
     size, enough = dot(residual, residual), _CG_ERROR**2 * dot(b, b)
-    for _ in range(_CG_STEPS):
+    for _ in range(steps):
         if not (going := size > enough).any():
             break
         image = apply(direction)

@@ -15,7 +15,7 @@ from inverlab_thz.rig import ThzRig
 class RidgeOptions(RealOptions):
     """Ridge regression."""
 
-    weight: float = Field(1.0, gt=0, le=1e6)
+    weight: float = Field(2.0, gt=0, le=1e6)
     """α, over its Wiener value for a scene of independent cells."""
 
 
@@ -29,7 +29,7 @@ def reconstruct(rig: ThzRig, options: RidgeOptions) -> Step:
     problem = Problem(rig)
     values = 2 * prod(rig.geometry.shape)
     alpha = options.weight * problem.cells / values / physics.snr(rig)
-    solver = problem.solver(lambda x: alpha * x)
+    solver = problem.solver(lambda x: alpha * x, 100)
 
     def solve(y: Complex) -> Floats:
         back = problem.operator.adjoint(y).real

@@ -14,7 +14,7 @@ from inverlab_thz.rig import ThzRig
 class SblOptions(RealOptions):
     """Sparse Bayesian learning."""
 
-    updates: int = Field(3, ge=1, le=1000)
+    updates: int = Field(2, ge=1, le=1000)
     """Each makes the image sparser. Run to the end, they fit the noise."""
 
 

@@ -12,6 +12,7 @@ from inverlab_thz.rig import ThzRig
 
 _COUPLING = 0.7
 _RELAXATION = 1.7
+_INNER_STEPS = 4
 
 
 class TvOptions(RealOptions):
@@ -32,7 +33,7 @@ def method() -> Method:
 @hookimpl
 def reconstruct(rig: ThzRig, options: TvOptions) -> Step:
     problem = Problem(rig)
-    solver = problem.solver(lambda x: _COUPLING * _gathered(_split(x)))
+    solver = problem.solver(lambda x: _COUPLING * _gathered(_split(x)), _INNER_STEPS)
     shrink = options.weight * problem.deviation / _COUPLING
     floor = 0.0 if options.positive else -np.inf
 

@@ -5,6 +5,7 @@ phase, and are tuned on digits 50 to 99. The network gets neither, and has seen 
 """
 
 import json
+import shutil
 import subprocess
 from itertools import product
 
@@ -58,9 +59,10 @@ def baseline(rig: Rig, method: str, options: dict, frames: xr.Dataset) -> xr.Dat
 
 def on_the_bench(rig: Rig, digits: np.ndarray, surface: str) -> float:
     """Through `run --sim`, with the default tolerances as the bench's errors."""
+    shutil.rmtree(rig.workspace / "recordings", ignore_errors=True)
     phases = np.exp(4j * np.pi * SURFACES[surface] / rig.geometry.wavelength)
     scenes = physics.as_scenes(rig.geometry, digits * phases)
-    scenes.to_netcdf(file := OUT / "digits.h5", engine="h5netcdf", invalid_netcdf=True)
+    scenes.to_netcdf(file := rig.workspace / "digits.h5", engine="h5netcdf", invalid_netcdf=True)
     words = [*COMMAND, "run", rig.workspace, "--sim", "--scenes", file, "--json"]
     printed = subprocess.run(words, check=True, capture_output=True).stdout
     return float(inverlab.open(json.loads(printed)["path"])["correlation"].mean())

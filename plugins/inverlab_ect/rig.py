@@ -200,7 +200,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "noise": {"level": 0},
         "tolerances": {"gain": 0},
         "training": {"samples": 7500, "trials": 2000, "tests": 500},
-        "methods": {"net": {"epochs": 60, "batch": 512}},
+        "methods": {"net": {"epochs": 60, "float32_epochs": 60, "batch": 512}},
     },
 }
 

@@ -16,7 +16,7 @@ from inverlab.numerics.noise import complex_normal
 from inverlab_instruments.switch import connected
 from inverlab_thz import codes, operators, phases, physics
 from inverlab_thz.acquire import routes
-from inverlab_thz.rig import ThzRig
+from inverlab_thz.rig import LIGHT, ThzRig
 
 _PLATE_READING = 0.01
 _PLATE_TILT = 0.3
@@ -74,15 +74,21 @@ def emulate(rig: ThzRig, playlist: Playlist, emulators: Instruments) -> None:
     # The rig's SNR is that of calibrated frames, to which the background's noise adds.
     snr = physics.snr(rig) * (1 + rig.calibration.background / rig.calibration.frames)
 
+    # One range error is simulated in full, and now, as that may take longer than a sweep may.
+    # Each frame's own error then only turns the phase.
+    first_error = tolerances.range * playlist.rng.uniform(-1, 1)
+    by_element(physics.images_of(geometry, playlist.scene()), first_error)
+    wavenumbers = 2 * np.pi * geometry.frequencies / LIGHT
+
     @lru_cache(1)
     def view(turn: int) -> _View:
         noise = float(np.sqrt(physics.power(playlist.ahead(0, 1)).item() / snr))
         if playlist.reference:
             return _View(plate * (playlist.reference == "plate") + leakage, noise)
-        error = tolerances.range * playlist.rng.uniform(-1, 1)
+        further = tolerances.range * playlist.rng.uniform(-1, 1) - first_error
         drift = np.exp(1j * tolerances.drift * playlist.rng.standard_normal((receivers, 1)))
-        echoes = by_element(physics.images_of(geometry, playlist.scene()), error)
-        return _View(echoes * drift + leakage, noise)
+        echoes = by_element(physics.images_of(geometry, playlist.scene()), first_error)
+        return _View(echoes * drift * np.exp(-2j * wavenumbers * further) + leakage, noise)
 
     sweeps = 0
 

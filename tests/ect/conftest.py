@@ -9,7 +9,7 @@ import inverlab
 SMALL = {
     "geometry.pixels": 32,
     "training": {"samples": 4000, "trials": 400, "tests": 20},
-    "methods.net": {"epochs": 14, "batch": 128, "width": 96, "depth": 2, "modes": 48},
+    "methods.net": {"epochs": 13, "batch": 128, "width": 96, "depth": 2, "modes": 48},
     "methods.dbn": {"iterations": 30, "pretraining": 2, "samples": 1000},
 }
 

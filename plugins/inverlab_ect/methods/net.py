@@ -21,6 +21,8 @@ class NetOptions(Learning):
 
     epochs: int = Field(26, ge=1, le=100_000)
     """Passes over the training set, each with fresh noise."""
+    float32_epochs: int = Field(13, ge=1, le=100_000)
+    """The most on a device with no bfloat16, where each takes over twice as long."""
     batch: int = Field(1024, ge=1, le=65_536)
     """Samples in each step."""
     rate: float = Field(0.01, gt=0, le=1)
@@ -46,9 +48,11 @@ def train(
 ) -> Weights:
     import torch
 
-    from inverlab.nn.loop import fit
+    from inverlab.nn.loop import fit, quick_dtype
     from inverlab_ect.methods._network import Network, cross_entropy
 
+    if quick_dtype() == torch.float32:
+        options = options.model_copy(update={"epochs": min(options.epochs, options.float32_epochs)})
     geometry = rig.geometry
     noise = np.hypot(max(rig.noise.level, physics.NOISE_FLOOR), rig.tolerances.gain)
     splits = arrays(geometry, examples, "train"), arrays(geometry, examples, "validation")

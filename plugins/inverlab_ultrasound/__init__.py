@@ -1,0 +1,1 @@
+"""Bone ultrasound. So far this holds its acoustic solver."""

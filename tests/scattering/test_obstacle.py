@@ -73,7 +73,7 @@ def test_each_symmetry_gives_the_frame_and_label_of_the_moved_scene(rig):
 
 def test_default_wiring_gives_each_antenna_its_own_route(rig):
     transmitters, receivers = wiring.routes(rig)
-    assert transmitters == [(1101,), (1102,), (1103,), (1104,)]
+    assert transmitters == ((1101,), (1102,), (1103,), (1104,))
     assert (receivers[0], receivers[7]) == ((1201, 1401), (1304, 1402))
 
 

@@ -16,6 +16,7 @@ from numpy.random import Generator
 import inverlab
 from inverlab import plugins
 from inverlab.contracts import Weights
+from inverlab.images import correlation
 from inverlab.progress import silent
 from inverlab.report.pictures import grid, png
 from inverlab.rig import Rig
@@ -80,8 +81,8 @@ def placed(rng: Generator, shape):
     return lambda z: shape((z - centre) / turn)
 
 
-def correlation(found: np.ndarray, true: np.ndarray) -> float:
-    return float(np.mean([np.corrcoef(a, b)[0, 1] for a, b in zip(found, true, strict=True)]))
+def pearson(found: np.ndarray, true: np.ndarray) -> float:
+    return float(correlation(found, true).mean())
 
 
 def ingested(rig: Rig, frames: np.ndarray, reference: str | None = None):
@@ -95,7 +96,7 @@ def tuned_landweber(rig: Rig, frames: xr.Dataset, true: np.ndarray) -> np.ndarra
         options = LandweberOptions(normalisation=kind, steps=steps, relaxation=1.9)
         output = plugin.reconstruct(rig, options, Weights(), silent)(frames)
         images.append(fractions_of(rig.geometry, output))
-    return max(images, key=lambda found: correlation(found, true))
+    return max(images, key=lambda found: pearson(found, true))
 
 
 def main() -> None:
@@ -125,7 +126,7 @@ def main() -> None:
             result = inverlab.reconstruct(rig, recording, method, progress=silent)
             images[method] = fractions_of(rig.geometry, result)
         alarms += list(result["verdict"].values == "suspect")
-        scores = {key: correlation(found, true[: len(found)]) for key, found in images.items()}
+        scores = {key: pearson(found, true[: len(found)]) for key, found in images.items()}
         print(f"{name:12}{scores['landweber']:10.3f}{scores['net']:8.3f}{scores['newton']:8.3f}")
         least = {"two discs": 0.975, "three discs": 0.97}.get(name, 0.92)
         targets.at_least(f"net on {name}", scores["net"], max(least, scores["landweber"]))

@@ -53,14 +53,15 @@ def live(
 ) -> None:
     """Record, and show the newest frame on a page served on loopback."""
     from inverlab import jobs
-    from inverlab.progress import bars
     from inverlab_cli.live.viewer import viewing
 
     job = jobs.Job(folder.absolute(), sim, None, frames, method, scenes, note)
     jobs.preflight(job)
     rig = inverlab.load_rig(folder)
     inverlab.train(rig, method)
-    jobs.take_references(job, bars)
+    if sim:  # In a hurried session, as the one that is shown keeps the real pace.
+        with inverlab.session(rig, sim=True, scenes=scenes) as bench:
+            jobs.take_references(bench)
     with (
         viewing(rig.workspace, method or rig.method, port) as viewer,
         inverlab.session(rig, sim=sim, scenes=scenes, hurry=False) as bench,

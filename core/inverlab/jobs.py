@@ -5,7 +5,7 @@ from pathlib import Path
 
 from inverlab import plugins
 from inverlab.bench.emulated import ScenePlaylist, instruments_of
-from inverlab.bench.sessions import check_request, session
+from inverlab.bench.sessions import Bench, check_request, session
 from inverlab.errors import InputError
 from inverlab.progress import Progress
 from inverlab.recordings import Recording
@@ -50,17 +50,16 @@ def preflight(job: Job) -> None:
             bench.calibration().require()
 
 
-def take_references(job: Job, progress: Progress) -> None:
+def take_references(bench: Bench) -> None:
     """Those that an emulated bench lacks. A real one needs a person."""
-    if job.sim:
-        with session(job.folder, sim=True, scenes=job.scenes, progress=progress) as bench:
-            for reference in bench.calibration().problems:
-                bench.calibrate(reference)
+    for reference in bench.calibration().problems:
+        bench.calibrate(reference)
 
 
 def measure(job: Job, progress: Progress) -> Path:
     """Acquire a recording that can be calibrated. An emulated bench takes its own references."""
-    take_references(job, progress)
     with session(job.folder, sim=job.sim, scenes=job.scenes, progress=progress) as bench:
+        if job.sim:
+            take_references(bench)
         bench.calibration().require()
         return bench.acquire(job.frames, job.note)

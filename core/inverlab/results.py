@@ -99,11 +99,14 @@ def reconstruct_recording(rig: Rig, path: Path, method: str | None, progress: Pr
     """Stream a recording through a method into a result file, and give that file's path."""
     with netcdf.reading(path, "recording") as stored:
         recording, static = Recording.model_validate(stored.metadata), stored.static()
-        calibration_for(rig, recording, static)  # Before the seconds that a model takes to load.
+        made_by, calibration = calibration_for(rig, recording, static)
         chain = prepare(rig, method, progress, learn=False)
-        read, metadata = Reader(chain, recording, static), _describe(chain)
+        read, metadata = (
+            Reader(chain, recording.source, static, made_by, calibration),
+            _describe(chain),
+        )
         metadata.recording, metadata.recording_file = recording, path.name
-        metadata.source, metadata.calibration = recording.source, read.calibration.trail()
+        metadata.source, metadata.calibration = recording.source, calibration.trail()
         metadata.verdicts = verdicts = Counter[str]()
         names = [str(name) for name, values in stored.lazy.items() if "frame" in values.dims]
         target = rig.workspace / "results" / f"{stamped(metadata.methods[-1])}.nc"
@@ -139,13 +142,14 @@ def _describe(chain: Chain) -> Result:
 class Reader:
     """Turns blocks of one recording into blocks of its result."""
 
-    def __init__(self, chain: Chain, recording: Recording, static: xr.Dataset) -> None:
-        self._chain, self._live = chain, recording.source != "file"
-        made_by, self.calibration = calibration_for(chain.rig, recording, static)
+    def __init__(
+        self, chain: Chain, source: Source, static: xr.Dataset, made_by: Rig, calibration: InForce
+    ) -> None:
+        self._chain, self._live = chain, source != "file"
         self._spec = spec = plugins.modality(made_by.modality).spec
         self.raw = spec.raw(made_by)
-        self._calibrate = spec.calibrate(made_by, self.calibration.means())
-        self._expires = self.calibration.expires(made_by)
+        self._calibrate = spec.calibrate(made_by, calibration.means())
+        self._expires = calibration.expires(made_by)
         self._previous = np.full((1, *self.raw.shape), np.nan, self.raw.dtype)
         self._truth = truth_in(static)
         if self._truth is not None:

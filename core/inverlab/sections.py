@@ -40,9 +40,9 @@ def difference(stored: Mapping[str, Any], current: Mapping[str, Any]) -> str | N
     for key, value in flatten(stored):
         if key in now and now[key] != value:
             return f"{key} = {value}, but the rig has {now[key]}"
-        # A file that only one side names is a table there, and unset on the other.
-        if value is None and f"{key}.file" in now:
-            return f"no {key}, but the rig has {now[f'{key}.file']}"
-        if key.endswith(".file") and now.get(key.removesuffix(".file"), "") is None:
+        # An optional table may be set on one side only.
+        if value is None and (theirs := [v for k, v in now.items() if k.startswith(f"{key}.")]):
+            return f"no {key}, but the rig has {theirs[0]}"
+        if now.get(key.rpartition(".")[0], "") is None:
             return f"{key} = {value}, but the rig has none"
     return None

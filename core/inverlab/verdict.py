@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from inverlab import plugins
-from inverlab.arrays import Array, Floats
+from inverlab.arrays import Array, Bools, Floats
 from inverlab.contracts import Step
 from inverlab.errors import InputError
 from inverlab.layout import variable
@@ -78,6 +78,12 @@ class Misfit:
             return np.concatenate([self(scenes.isel(frame=h), frames[h]) for h in halves])
         errors = np.abs(again - frames) / self._modality.spec.deviation(self._rig, frames)
         return np.sqrt(np.mean(errors[:, self._layout.measured] ** 2, axis=1))
+
+
+def dead_elements(name: str, dead: Bools) -> dict[str, Bools]:
+    """For `Modality.faults`: a sentence for each element that `dead` (frame, element) marks."""
+    found = np.flatnonzero(dead.any(axis=0))
+    return {f"{name} {i + 1} is dead: it reads next to nothing.": dead[:, i] for i in found}
 
 
 def judge(faults: Array, scores: Mapping[str, Floats], limits: Mapping[str, float]) -> xr.Dataset:

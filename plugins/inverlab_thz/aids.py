@@ -1,7 +1,5 @@
 """Design aids: what the aperture radiates, and what the set-up can tell apart."""
 
-from math import prod
-
 import numpy as np
 import xarray as xr
 
@@ -55,7 +53,7 @@ def _field(rig: ThzRig) -> dict[str, xr.DataArray]:
 
 def _singular_values(rig: ThzRig) -> dict[str, xr.DataArray]:
     operator, title = operators.for_inversion(rig.geometry)[0], "Singular values"
-    if prod(operator.frame) * prod(operator.image) <= operators.DENSE_VALUES:
+    if operator.size <= operators.DENSE_VALUES:
         rows = operator.dense()
     else:
         rows, title = next(operator.blocks()), f"{title}, of one receiver and frequency"

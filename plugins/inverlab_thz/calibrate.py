@@ -13,6 +13,7 @@ from inverlab.contracts import Step
 from inverlab.errors import InputError
 from inverlab.numerics.noise import complex_normal
 from inverlab.units import LENGTH
+from inverlab.verdict import dead_elements
 from inverlab_thz import operators, phases, physics
 from inverlab_thz.rig import Geometry, ThzRig, frame_layout
 
@@ -81,7 +82,7 @@ def calibrate(rig: ThzRig, means: Mapping[str, Array]) -> Step:
     def step(block: xr.Dataset) -> xr.Dataset:
         readings = block["transmission"].values
         fault = np.full(len(readings), "", object)
-        for sentence, holds in _dead(_levels(readings) < _DEAD * usual).items():
+        for sentence, holds in dead_elements("Receiver", _levels(readings) < _DEAD * usual).items():
             fault[holds] = sentence
         return layout.wrap((readings - background) / gain).assign(fault=("frame", fault))
 
@@ -96,7 +97,7 @@ def faults(rig: ThzRig, frames: Complex) -> dict[str, Bools]:
     return {
         "The echo is zero throughout.": ~levels.any(axis=1),
         "Every code gives the same echo, so the aperture may be stuck.": still,
-        **_dead(levels == 0),
+        **dead_elements("Receiver", levels == 0),
     }
 
 
@@ -117,8 +118,3 @@ def spoil(rig: ThzRig, frames: Complex, rng: Generator) -> dict[str, xr.Dataset]
 
 def _levels(frames: Complex) -> Array:
     return np.sqrt(np.sum(np.abs(frames) ** 2, axis=(1, 3)))
-
-
-def _dead(dead: Bools) -> dict[str, Bools]:
-    found = np.flatnonzero(dead.any(axis=0))
-    return {f"Receiver {h + 1} is dead: it reads next to nothing.": dead[:, h] for h in found}

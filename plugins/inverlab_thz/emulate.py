@@ -16,7 +16,7 @@ from inverlab.numerics.noise import complex_normal
 from inverlab_instruments.switch import connected
 from inverlab_thz import codes, operators, phases, physics
 from inverlab_thz.acquire import routes
-from inverlab_thz.rig import LIGHT, ThzRig
+from inverlab_thz.rig import ThzRig
 
 _PLATE_READING = 0.01
 _PLATE_TILT = 0.3
@@ -78,7 +78,6 @@ def emulate(rig: ThzRig, playlist: Playlist, emulators: Instruments) -> None:
     # Each frame's own error then only turns the phase.
     first_error = tolerances.range * playlist.rng.uniform(-1, 1)
     by_element(physics.images_of(geometry, playlist.scene()), first_error)
-    wavenumbers = 2 * np.pi * geometry.frequencies / LIGHT
 
     @lru_cache(1)
     def view(turn: int) -> _View:
@@ -88,7 +87,7 @@ def emulate(rig: ThzRig, playlist: Playlist, emulators: Instruments) -> None:
         further = tolerances.range * playlist.rng.uniform(-1, 1) - first_error
         drift = np.exp(1j * tolerances.drift * playlist.rng.standard_normal((receivers, 1)))
         echoes = by_element(physics.images_of(geometry, playlist.scene()), first_error)
-        return _View(echoes * drift * np.exp(-2j * wavenumbers * further) + leakage, noise)
+        return _View(echoes * drift * np.exp(-2j * geometry.wavenumbers * further) + leakage, noise)
 
     sweeps = 0
 

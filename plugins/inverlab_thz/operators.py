@@ -15,7 +15,7 @@ from inverlab.layout import Layout
 from inverlab.plain.frames import values_in
 from inverlab_thz import codes
 from inverlab_thz.kernels import Axis, Kernel, kernel
-from inverlab_thz.rig import LIGHT, Geometry
+from inverlab_thz.rig import Geometry
 
 DENSE_VALUES = 2**22
 """Up to this size, one product with the whole matrix is quicker than its factors."""
@@ -39,6 +39,11 @@ class Operator:
     light: Any = None
     """(kernel, element): the transmitter's field."""
     stack: Callable[..., Any] = np.stack
+
+    @property
+    def size(self) -> int:
+        """Values in the whole matrix."""
+        return prod(self.frame) * prod(self.image)
 
     def __call__(self, images: Array) -> Array:
         if self.matrix is not None:
@@ -103,7 +108,7 @@ def computed(
     range_error: float = 0.0,
 ) -> Operator:
     """For images whose pixels have these centres."""
-    size, wavenumbers = geometry.cells.size, 2 * np.pi * geometry.frequencies / LIGHT
+    size, wavenumbers = geometry.cells.size, geometry.wavenumbers
     points = _POINTS[fidelity] * np.ceil(size / geometry.wavelength / 5)
     axes = []
     for line in np.array(x), np.array(y):
@@ -141,7 +146,7 @@ def on_grid(
 ) -> Operator:
     """The computed one, in whichever form is quicker."""
     factors = computed(geometry, fidelity, x, y)
-    small = prod(factors.frame) * prod(factors.image) <= DENSE_VALUES
+    small = factors.size <= DENSE_VALUES
     return Operator(factors.frame, factors.image, factors.dense()) if small else factors
 
 

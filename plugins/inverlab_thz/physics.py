@@ -8,13 +8,11 @@ from inverlab.arrays import Array, Complex, Floats
 from inverlab.contracts import Fidelity
 from inverlab.errors import InputError
 from inverlab.images import Images, as_images, take_images
-from inverlab.layout import take
+from inverlab.layout import BLOCK_VALUES, take
 from inverlab.numerics.noise import complex_normal
 from inverlab.units import LENGTH
 from inverlab_thz import operators, phases
-from inverlab_thz.rig import LIGHT, Geometry, ThzRig
-
-_BLOCK_VALUES = 2**19
+from inverlab_thz.rig import Geometry, ThzRig
 
 
 def as_scenes(geometry: Geometry, images: Array) -> xr.Dataset:
@@ -38,12 +36,10 @@ def on_cells(geometry: Geometry, images: Images) -> Array:
     """The mean over each of the rig's cells. Beyond the images there is nothing."""
     shares = []
     for given, own in zip((images.x, images.y), geometry.cells.lines(), strict=True):
-        ends = np.clip(operators.edges(given), *(operators.edges(own)[s, None] for s in _ENDS))
+        bounds = operators.edges(own)[:, None]
+        ends = np.clip(operators.edges(given), bounds[:-1], bounds[1:])
         shares.append((np.diff(ends) / geometry.cells.size).round(9).astype(np.float32))
     return shares[1] @ images.values @ shares[0].T
-
-
-_ENDS = slice(-1), slice(1, None)
 
 
 def echoes(geometry: Geometry, scenes: xr.Dataset, fidelity: Fidelity) -> Complex:
@@ -61,7 +57,7 @@ def echoes(geometry: Geometry, scenes: xr.Dataset, fidelity: Fidelity) -> Comple
         sizes, shapes = take(scenes, "phases", ("term",), "rad"), phases.shapes(geometry)
         values = values * np.exp(1j * np.tensordot(sizes, shapes.image, 1))
         turn = np.exp(1j * np.tensordot(sizes, shapes.frame, 1))
-    step = _BLOCK_VALUES // values[0].size + 1
+    step = BLOCK_VALUES // values[0].size + 1
     parts = [operator(values[at : at + step].astype(complex)) for at in range(0, len(values), step)]
     return np.concatenate(parts) * turn
 
@@ -87,7 +83,7 @@ def with_noise(frames: Complex, ratio: float, rng: Generator) -> Complex:
 
 def disturb(rig: ThzRig, frame: Complex, rng: Generator) -> Complex:
     """One frame with noise, at a wrong range, and with errors in its elements and receivers."""
-    tolerances, k = rig.tolerances, 2 * np.pi * rig.geometry.frequencies / LIGHT
+    tolerances, k = rig.tolerances, rig.geometry.wavenumbers
     # Under random codes, the elements' errors act as noise that follows each receiver's echo.
     scatter = tolerances.element_phase * min(2 * rng.random(), 1)
     echo = np.sqrt(np.mean(np.abs(frame) ** 2, axis=(0, 2), keepdims=True))

@@ -95,6 +95,10 @@ class Geometry(Section):
         return self.frequency + self.bandwidth * np.linspace(-0.5, 0.5, self.points)
 
     @property
+    def wavenumbers(self) -> Floats:
+        return 2 * np.pi * self.frequencies / LIGHT
+
+    @property
     def wavelength(self) -> float:
         return LIGHT / self.frequency
 

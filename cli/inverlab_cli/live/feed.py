@@ -13,7 +13,7 @@ from inverlab.chains import Chain
 from inverlab.errors import InverlabError
 from inverlab.recordings import Recording, Tail
 from inverlab.report.parts import Part, parts_of
-from inverlab.results import Reader
+from inverlab.results import Reader, calibration_for
 
 PERIOD = 0.1
 _MOST_FRAMES = 8
@@ -56,7 +56,9 @@ class Feed:
             self.trouble = f"Still recording, but nothing can be shown. {error}"
 
     def _follow(self, tail: Tail) -> None:
-        read = Reader(self.chain, tail.recording, tail.stored.static())
+        static = tail.stored.static()
+        made_by, calibration = calibration_for(self.chain.rig, tail.recording, static)
+        read = Reader(self.chain, tail.recording.source, static, made_by, calibration)
         methods = [stage.method.name for stage in self.chain.stages]
         history = deque[tuple[float, float, bool]](maxlen=_TREND_POINTS)
         clock, most = deque[tuple[float, int]](), 1
@@ -94,5 +96,5 @@ class Feed:
 
 def _trend(result: xr.Dataset, parts: list[Part]) -> Part:
     """The last stage's first plain number, such as the filled fraction."""
-    own = (part for part in parts if part.kind == "number" and part.variable == part.name)
+    own = (part for part in parts if part.kind == "number" and part.last)
     return next(part for part in own if result[part.name].ndim == 1)

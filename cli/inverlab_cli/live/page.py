@@ -68,11 +68,11 @@ class Page:
         )
         scene = _plot("x (mm)", "y (mm)", frame_width=430, frame_height=430, match_aspect=True)
         for part in first.parts:
-            if part.variable == part.name and part.kind == "image":
+            if part.last and part.kind == "image":
                 self._add_image(scene, first, part.name)
                 break
         for part in first.parts:
-            if part.variable == part.name and part.kind in ("curve", "points"):
+            if part.last and part.kind in ("curve", "points"):
                 draw: Any = scene.line if part.kind == "curve" else scene.scatter
                 draw("x", "y", source=self._source(part.name, "x", "y"), color=BLUE, line_width=2)
         name = labelled(first.trend.name, first.result[first.trend.name].attrs.get("units", "1"))
@@ -108,7 +108,7 @@ class Page:
         for part in latest.parts:
             values = result[part.variable]
             units = values.attrs.get("units", "1")
-            if part.variable != part.name or part.name in ("verdict", "reason"):
+            if not part.last or part.name in ("verdict", "reason"):
                 continue
             if part.kind == "text" or part is latest.trend:
                 text = values.item() if part.kind == "text" else spell(values.values, units)

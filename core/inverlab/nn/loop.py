@@ -65,9 +65,7 @@ def fit(
     resumes from it and ends exactly where an unbroken run would.
     """
     device = best_device()
-    with torch.random.fork_rng([]):
-        torch.manual_seed(seed)
-        network = build().to(device)
+    network = seeded(build, seed)
     optimisers = _optimisers(network, options, orthogonal)
     history = _resume(checkpoint, network, optimisers)
     train_on, check_on = (
@@ -102,6 +100,17 @@ def fit(
             _save(checkpoint, network, optimisers, history)
             saved = time.monotonic()
     progress(label, options.epochs, options.epochs)
+    return weights_of(network, history)
+
+
+def seeded(build: Callable[[], N], seed: int) -> N:
+    """A new network on the best device, whose start follows from `seed` alone."""
+    with torch.random.fork_rng([]):
+        torch.manual_seed(seed)
+        return build().to(best_device())
+
+
+def weights_of(network: nn.Module, history: Mapping[str, list[float]]) -> Weights:
     return Weights({name: t.cpu().numpy() for name, t in network.state_dict().items()}, history)
 
 

@@ -12,11 +12,10 @@ _GROWTH = 1.2
 
 @dataclass(frozen=True)
 class Disc:
-    """A mesh of the unit disc. The first `rim` points run anticlockwise round its edge from +x."""
+    """A mesh of the unit disc. Its first points run anticlockwise round its edge from +x."""
 
     points: Floats
     triangles: Ints
-    rim: int
 
 
 def disc(rim: int, spacing: float, symmetry: int = 1) -> Disc:
@@ -34,4 +33,4 @@ def disc(rim: int, spacing: float, symmetry: int = 1) -> Disc:
         if count > 2 * symmetry:
             count = round(count / symmetry) * symmetry
     points = np.append(np.concatenate(rings), 0j)[:, None].view(float)
-    return Disc(points, scipy.spatial.Delaunay(points).simplices.astype(int), rim)
+    return Disc(points, scipy.spatial.Delaunay(points).simplices.astype(int))

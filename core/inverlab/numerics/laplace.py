@@ -30,9 +30,9 @@ class Laplace:
         self.terminals = len(outside) - len(rim)
         corners = points[triangles]
         opposite = np.roll(corners, -1, axis=1) - np.roll(corners, 1, axis=1)
-        self.areas = np.abs(np.linalg.det(opposite[:, :2])) / 2
+        areas = np.abs(np.linalg.det(opposite[:, :2])) / 2
         # Each hat function's gradient as x + iy, times √area and a sign that no product sees.
-        self._slopes = opposite @ np.array([1j, -1]) / np.sqrt(4 * self.areas)[:, None]
+        self._slopes = opposite @ np.array([1j, -1]) / np.sqrt(4 * areas)[:, None]
         terminals = len(points) + np.arange(self.terminals)
         inner = dissect(points, triangles, np.setdiff1d(np.arange(len(points)), rim))
         root = Front(np.concatenate([inner.own, rim]), terminals, inner.children)

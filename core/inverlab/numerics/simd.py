@@ -24,7 +24,7 @@ if _FEATURES is None:
 BYTES = 64 if "+avx512f" in _FEATURES else 32
 
 
-def aligned(shape: int | tuple[int, ...], dtype: type[np.floating[Any]]) -> Array:
+def aligned(shape: int | tuple[int, ...], dtype: type[np.inexact[Any]]) -> Array:
     """Zeros that start on a cache line, since a load that straddles two of them costs double."""
     memory = np.zeros(int(np.prod(shape)) * np.dtype(dtype).itemsize + 64, np.uint8)
     return np.ndarray(shape, dtype, memory, -memory.ctypes.data % 64)

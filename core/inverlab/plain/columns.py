@@ -175,7 +175,7 @@ def _by_place(sheet: Sheet, names: list[str], width: int, count: int) -> list[in
 
 
 def _is_clock(sheet: Sheet, column: int) -> bool:
-    cells = _column(sheet, column)
+    cells = sheet.column(column)
     if not NUMBER.fullmatch(cells[0]):
         return bool(re.search(r"\d[-/.:]\d+[-/.:]\d", cells[0]))
     if not all(map(NUMBER.fullmatch, cells)):
@@ -186,21 +186,11 @@ def _is_clock(sheet: Sheet, column: int) -> bool:
     return bool(rising and evident)
 
 
-def _column(sheet: Sheet, column: int) -> list[str]:
-    mark = None if sheet.separator == " " else sheet.separator
-    quick = (
-        row.split(mark, column + 1) if '"' not in row else sheet.cells(row) for row in sheet.rows
-    )
-    return [cells[column].strip() if column < len(cells) else "" for cells in quick]
-
-
 def _times(sheet: Sheet, column: int, unit: str | None) -> Ints | None:
     """ISO 8601 times, which are local unless they say otherwise, or numbers in a stated unit."""
-    cells = _column(sheet, column)
+    cells = sheet.column(column)
     if re.fullmatch(r"\d{4}-\d\d-\d\d", cells[0]):
-        cells = [
-            f"{day}T{hour}" for day, hour in zip(cells, _column(sheet, column + 1), strict=True)
-        ]
+        cells = [f"{day}T{hour}" for day, hour in zip(cells, sheet.column(column + 1), strict=True)]
         if ":" not in cells[0]:
             return None
     try:

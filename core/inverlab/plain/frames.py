@@ -10,7 +10,7 @@ from inverlab.contracts import Imported, ImportOptions
 from inverlab.errors import InputError
 from inverlab.layout import Layout
 from inverlab.plain.arrays import read_mat, read_npy
-from inverlab.plain.columns import read_columns
+from inverlab.plain.columns import Columns, read_columns
 
 TEXT = ("", ".csv", ".dat", ".log", ".tsv", ".txt")
 SUFFIXES = (*TEXT, ".mat", ".npy")
@@ -27,17 +27,13 @@ def read(path: Path, layout: Layout, options: ImportOptions) -> Imported:
         choices = ", ".join(prefix + layout.units for prefix in _PREFIXES)
         known = "it has none, so leave out --unit" if layout.units == "1" else f"use {choices}"
         raise InputError(f"{options.unit!r} is the wrong unit for {layout.name}: {known}.")
-    stated, times = {options.unit or ""}, None
-    if path.suffix.lower() in TEXT:
-        table = read_columns(path, layout)
-        values, stated, times = table.values, stated | table.units, table.times
-    else:
-        values = (read_npy if path.suffix.lower() == ".npy" else read_mat)(path, layout)
+    table = _load(path, layout, ())
+    stated, times = {options.unit or "", *table.units}, table.times
     units = {factors[_spelt(unit)]: unit for unit in sorted(stated) if _spelt(unit) in factors}
     if len(units) > 1:
         both = " and ".join(units.values())
         raise InputError(f"{path}: its header and --unit must agree on one unit, not {both}.")
-    frames = _typed(path, values, layout) * next(iter(units), 1)
+    frames = _typed(path, table.values, layout) * next(iter(units), 1)
     _check(path, frames, layout, next(iter(units.values()), layout.units), options.reference)
     if times is not None and times[0] < _YEAR_2001:
         times = time.time_ns() + times - times[0]
@@ -46,12 +42,15 @@ def read(path: Path, layout: Layout, options: ImportOptions) -> Imported:
 
 def values_in(path: Path, layout: Layout, leading: tuple[int, ...] = ()) -> Array:
     """A file's rows as they stand, with no unit. An array may have `leading` axes for its rows."""
-    if path.suffix.lower() in TEXT:
-        return _typed(path, read_columns(path, layout).values, layout)
-    if path.suffix.lower() not in SUFFIXES:
+    return _typed(path, _load(path, layout, leading).values, layout)
+
+
+def _load(path: Path, layout: Layout, leading: tuple[int, ...]) -> Columns:
+    if (suffix := path.suffix.lower()) in TEXT:
+        return read_columns(path, layout)
+    if suffix not in SUFFIXES:
         raise InputError(f"{path} must be a text table, or a .npy or .mat file.")
-    read = read_npy if path.suffix.lower() == ".npy" else read_mat
-    return _typed(path, read(path, layout, leading), layout)
+    return Columns((read_npy if suffix == ".npy" else read_mat)(path, layout, leading), set(), None)
 
 
 def _spelt(unit: str) -> str:

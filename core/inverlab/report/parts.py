@@ -22,6 +22,11 @@ class Part:
     """The method that made it, or TRUTH."""
     kind: Kind
 
+    @property
+    def last(self) -> bool:
+        """Whether it is of the last stage, whose variables have no prefix."""
+        return self.variable == self.name
+
 
 def parts_of(result: xr.Dataset, methods: Sequence[str]) -> list[Part]:
     """All that can be shown, in the result's own order."""

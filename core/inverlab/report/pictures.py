@@ -96,7 +96,7 @@ def draw_outlines(axes: Axes, frame: xr.Dataset, parts: Sequence[Part]) -> None:
     for part in parts:
         if part.kind not in ("curve", "points"):
             continue
-        points, last = points_of(frame, part), part.variable == part.name
+        points, last = points_of(frame, part), part.last
         if part.stage == TRUTH and part.kind == "curve":
             axes.fill(*points, color=GREY, label="True scene", zorder=1)
         elif part.stage == TRUTH:

@@ -44,7 +44,7 @@ def write_report(path: Path) -> Path:
         parts = parts_of(stored.lazy, result.methods)
         last = result.models.get(result.methods[-1])
         limits = last.card.thresholds if last else {}
-        own = [p.name for p in parts if p.variable == p.name and stored.lazy[p.name].ndim == 1]
+        own = [p.name for p in parts if p.last and stored.lazy[p.name].ndim == 1]
         series = stored.load(names=[name for name in own if stored.lazy[name].dtype.kind == "f"])
         findings, flags = Counter[tuple[str, str]](), []
         for block in stored.blocks(_TEXT_BLOCK, ["verdict", "reason"]):
@@ -89,7 +89,7 @@ def _frame(frame: xr.Dataset, number: int, parts: list[Part], limits: dict[str, 
     truths = {part.name: text(part) for part in listed if part.stage == TRUTH}
     rows = []
     for part in listed:
-        if part.variable == part.name and part.name not in ("verdict", "reason"):
+        if part.last and part.name not in ("verdict", "reason"):
             name = title(part.name) + (" (x, y)" if frame[part.name].ndim else "")
             limit = f" (limit {spell(limits[part.name])})" if part.name in limits else ""
             rows.append(_Row(name, text(part) + limit, truths.get(part.name, "")))

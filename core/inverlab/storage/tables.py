@@ -40,6 +40,17 @@ class Sheet:
     def cells(self, row: str) -> list[str]:
         return _split(row, self.separator)
 
+    def column(self, index: int) -> list[str]:
+        """One cell of every row, as text."""
+        rows = (
+            self.cells(row) if '"' in row else row.split(self._mark, index + 1) for row in self.rows
+        )
+        return [cells[index].strip() if index < len(cells) else "" for cells in rows]
+
+    @property
+    def _mark(self) -> str | None:
+        return None if self.separator == " " else self.separator
+
     def numbers(self, columns: Sequence[int], width: int) -> Floats:
         """These columns of every row. Each row must have `width` cells."""
         values = np.empty((len(self.rows), len(columns)))
@@ -54,7 +65,7 @@ class Sheet:
 
     def _plain(self, rows: list[str], columns: Sequence[int], width: int) -> Floats | None:
         """At C speed, if nothing is amiss."""
-        mark = None if self.separator == " " else self.separator
+        mark = self._mark
         if all(len(row.split(mark)) == width for row in rows):
             rows = rows if mark == "," else [row.replace(",", ".") for row in rows]
             with suppress(ValueError):

@@ -14,7 +14,7 @@ from torch.nn.utils import parameters_to_vector, vector_to_parameters
 from inverlab.arrays import Floats
 from inverlab.contracts import Weights
 from inverlab.errors import InputError
-from inverlab.nn.loop import best_device, noise_like
+from inverlab.nn.loop import best_device, noise_like, seeded, weights_of
 from inverlab.progress import Progress
 from inverlab_ect.methods._lbfgs import Lbfgs
 
@@ -68,10 +68,8 @@ def learn(
     train_on, check_on = (
         [torch.tensor(a, device=device) for a in s] for s in (training, validation)
     )
-    with torch.random.fork_rng([]):
-        torch.manual_seed(seed)
-        sizes = train_on[0].shape[1], *options.hidden, train_on[1].shape[1]
-        network = BeliefNetwork(sizes).to(device)
+    sizes = train_on[0].shape[1], *options.hidden, train_on[1].shape[1]
+    network = seeded(lambda: BeliefNetwork(sizes), seed)
     network.mean[:], network.scale[:] = train_on[0].mean(dim=0), train_on[0].std(dim=0) + 1e-6
     generator = torch.Generator(device).manual_seed(seed)
     with torch.no_grad():
@@ -89,7 +87,7 @@ def learn(
         history["train"].append(loss)
         history["validation"].append(_loss(network, check_on, None))
         progress("Training dbn", epoch, epochs)
-    return Weights({name: t.cpu().numpy() for name, t in network.state_dict().items()}, history)
+    return weights_of(network, history)
 
 
 def _pretrain(

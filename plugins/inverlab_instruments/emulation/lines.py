@@ -1,28 +1,18 @@
 """What the emulators of line protocols share."""
 
 from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager
 from socket import socket
 
-from inverlab_instruments.emulation.server import Fault, answer_lines, listen
+from inverlab_instruments.emulation.server import SocketEmulator, answer_lines
 
 
-class LineEmulator:
+class LineEmulator(SocketEmulator):
     """An `Emulator` that answers each line."""
 
-    address_form = "socket://127.0.0.1:{}"
-
     def __init__(self) -> None:
-        self.faults: list[Fault] = []
-        """Append to this to spoil a reply."""
+        super().__init__()
         self.received: deque[str] = deque(maxlen=1000)
         """The latest lines from all clients."""
-
-    @contextmanager
-    def serve(self, port: int = 0) -> Iterator[str]:
-        with listen(self._converse, port) as bound:
-            yield self.address_form.format(bound)
 
     async def _converse(self, client: socket) -> None:
         async def answer(line: str | None) -> bytes:

@@ -40,6 +40,24 @@ class Fault:
     """Close the connection, after `cut` bytes or else at once."""
 
 
+class SocketEmulator:
+    """An `Emulator`, given its conversation with one client."""
+
+    address_form = "socket://127.0.0.1:{}"
+
+    def __init__(self) -> None:
+        self.faults: list[Fault] = []
+        """Append to this to spoil what is sent."""
+
+    @contextmanager
+    def serve(self, port: int = 0) -> Iterator[str]:
+        with listen(self._converse, port) as bound:
+            yield self.address_form.format(bound)
+
+    async def _converse(self, client: socket.socket) -> None:
+        raise NotImplementedError
+
+
 @contextmanager
 def listen(converse: Conversation, port: int) -> Iterator[int]:
     """Serve from a thread while the context lasts, and give the port."""

@@ -10,6 +10,7 @@ from inverlab.arrays import Array, Bools, Complex
 from inverlab.contracts import Step
 from inverlab.errors import InputError
 from inverlab.units import FREQUENCY, LENGTH
+from inverlab.verdict import dead_elements
 from inverlab_scattering.obstacle.physics import disc, scattered
 from inverlab_scattering.obstacle.rig import Geometry, ObstacleRig, frame_layout
 
@@ -65,7 +66,7 @@ def calibrate(rig: ObstacleRig, means: Mapping[str, Array]) -> Step:
         for (name, levels), normal in zip(
             _antenna_levels(readings).items(), usual.values(), strict=True
         ):
-            for sentence, holds in _dead(name, levels < _DEAD * normal).items():
+            for sentence, holds in dead_elements(name, levels < _DEAD * normal).items():
                 fault[holds] = sentence
         return layout.wrap(np.conj(readings - empty) * inverse).assign(fault=("frame", fault))
 
@@ -79,7 +80,7 @@ def faults(rig: ObstacleRig, fields: Complex) -> dict[str, Bools]:
     pairs = rig.geometry.pairs()
     in_use = {"Transmitter": pairs.any(axis=1), "Receiver": pairs.any(axis=0)}
     for name, levels in _antenna_levels(fields).items():
-        found |= _dead(name, (levels == 0) & in_use[name])
+        found |= dead_elements(name, (levels == 0) & in_use[name])
     return found
 
 
@@ -108,8 +109,3 @@ def _direct_gain(geometry: Geometry, empty: Complex) -> Complex:
 def _antenna_levels(values: Complex) -> dict[str, Array]:
     power = np.nansum(values.real**2 + values.imag**2, axis=1)
     return {"Transmitter": np.sqrt(power.sum(axis=2)), "Receiver": np.sqrt(power.sum(axis=1))}
-
-
-def _dead(name: str, dead: Bools) -> dict[str, Bools]:
-    found = np.flatnonzero(dead.any(axis=0))
-    return {f"{name} {i + 1} is dead: it reads next to nothing.": dead[:, i] for i in found}

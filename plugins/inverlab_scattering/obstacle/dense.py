@@ -15,6 +15,7 @@ from numba.extending import intrinsic
 
 from inverlab.arrays import Complex, Ints
 from inverlab.numerics.compiling import helper, kernel
+from inverlab.numerics.simd import aligned
 
 _WIDTH = 8  # Columns in a strip. One row's partial sums then take eight 256-bit registers.
 _LANES = 2 * _WIDTH
@@ -37,9 +38,7 @@ def multiply(a: Complex, b: Complex, scale: float) -> Complex:
 
 
 def _new_strip(rows: int) -> Complex:
-    """Rows start on cache lines, since a load that straddles two of them costs double."""
-    memory = np.zeros(16 * _WIDTH * rows + 64, np.uint8)
-    return np.ndarray((rows, _WIDTH), np.complex128, memory, -memory.ctypes.data % 64)
+    return aligned((rows, _WIDTH), np.complex128)
 
 
 def _pointer(context: Any, builder: Any, kind: Any, array: Any, index: list[Any]) -> Any:

@@ -72,7 +72,7 @@ class Problem:
 
     def stacked(self, method: str) -> Floats:
         """The real matrix for a real x. Each value's two parts are rows in turn."""
-        if (size := prod(self.operator.frame) * self.cells) > MAX_DENSE:
+        if (size := self.operator.size) > MAX_DENSE:
             raise InputError(
                 f"{method} needs the whole matrix, and this rig's has {size:,} values; the limit "
                 f"is {MAX_DENSE:,}. The methods ridge, tv and cnn need no matrix."
